@@ -1,0 +1,34 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+option(SANDBAR_STATIC_AGENT "Link the agent statically, so that it runs in any image" ON)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fstack-protector-strong
+                    -ffunction-sections -fdata-sections)
+add_link_options(-Wl,--gc-sections -Wl,-z,relro -Wl,-z,now)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # Without the second flag ccache misses whenever a precompiled header is made again.
+  add_compile_options(-Werror "SHELL:-Xclang -fno-pch-timestamp")
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+endif()
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()
+
+# Libraries that the agent uses are linked statically everywhere.
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json url)
+find_package(OpenSSL 3 REQUIRED)
+find_library(STATIC_CRYPTO libcrypto.a REQUIRED)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)

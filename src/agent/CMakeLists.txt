@@ -1,0 +1,1 @@
+sandbar_library(agent sandbar_net)

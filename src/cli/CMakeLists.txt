@@ -1,0 +1,1 @@
+sandbar_library(cli sandbar_manager sandbar_gateway sandbar_node)

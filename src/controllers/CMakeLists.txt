@@ -1,0 +1,1 @@
+sandbar_library(controllers sandbar_store sandbar_plan)

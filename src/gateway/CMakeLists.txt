@@ -1,0 +1,1 @@
+sandbar_library(gateway sandbar_store)

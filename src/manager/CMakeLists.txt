@@ -1,0 +1,1 @@
+sandbar_library(manager sandbar_controllers)

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "base/task.h"
+#include "net/http.h"
+#include "net/stream.h"
+
+namespace sandbar::net {
+
+// One request and its response. Bodies stream, with backpressure, and the request's body may be
+// read while the response is written. Framing (Content-Length, chunks, HEAD, 100-continue,
+// keep-alive) is done here, so a handler sets none of those headers.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  [[nodiscard]] virtual const RequestHead& request() const = 0;
+  // The next piece of the body, valid until the next read. Empty at the end.
+  virtual Task<Result<std::string_view>> read() = 0;
+  // The rest of the body, or kTooLarge as soon as it is known to pass `limit`.
+  virtual Task<Result<std::string>> read_body(size_t limit) = 0;
+
+  // Either a whole response...
+  virtual Task<Result<>> respond(Response response) = 0;
+  // ...or one in pieces, each sent at once; chunked unless `length` is given. A handler that ends
+  // without finish() breaks the connection, so that the client sees the body is incomplete.
+  virtual Task<Result<>> start(int status, Headers headers, std::optional<uint64_t> length) = 0;
+  virtual Task<Result<>> write(std::string_view piece) = 0;
+  virtual Task<Result<>> finish() = 0;
+  // ...or a head (101, or 200 to CONNECT) after which the connection is the handler's until it
+  // ends.
+  virtual Task<Result<Stream*>> upgrade(int status, Headers headers) = 0;
+
+  // Ends when the client has gone. Call it only once the request's body has been read.
+  virtual Task<> disconnected() = 0;
+};
+
+// A handler is never cancelled because its client went away: its reads and writes fail.
+using Handler = std::function<Task<>(Exchange&)>;
+
+struct ServerLimits {
+  size_t head_bytes = size_t{64} << 10U;
+  size_t connections = 8192;
+  Duration head_time = 30s;   // From a request's first byte to the end of its head.
+  Duration idle_time = 640s;  // Between requests.
+};
+
+// Serves until it is destroyed, which cancels the handlers.
+class HttpServer {
+ public:
+  static Result<std::unique_ptr<HttpServer>> start(Loop& loop, Fd listener, Handler handler,
+                                                   ServerLimits limits = {});
+  virtual ~HttpServer() = default;
+};
+
+}  // namespace sandbar::net

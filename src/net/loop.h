@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+
+#include "base/executor.h"
+#include "base/file.h"
+#include "base/task.h"
+
+namespace sandbar::net {
+
+// The real executor: one thread's event loop. It starts no thread until run_blocking() is used.
+class Loop final : public Executor {
+ public:
+  Loop();
+  ~Loop() override;
+
+  // Runs callbacks until stop().
+  void run();
+  void stop();
+
+  [[nodiscard]] Time now() const override;
+  void post(Callback callback) override;
+  Subscription call_after(Duration delay, Callback callback) override;
+  void run_blocking(Callback work) override;
+  std::string random_bytes(size_t count) override;
+
+ private:
+  friend class AsyncFd;
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+// Owns any descriptor that epoll takes (socket, pipe, pidfd, signalfd, inotify, terminal), and
+// makes it non-blocking. A wait ends at once if the descriptor is already ready, and may end early,
+// so the call that follows must expect EAGAIN. One reader and one writer may wait at a time.
+class AsyncFd {
+ public:
+  static Result<AsyncFd> adopt(Loop& loop, Fd fd);
+  AsyncFd(AsyncFd&&) noexcept;
+  AsyncFd& operator=(AsyncFd&&) noexcept;
+  ~AsyncFd();
+
+  [[nodiscard]] int get() const;
+  Task<> readable();
+  Task<> writable();
+
+ private:
+  struct Impl;
+  explicit AsyncFd(std::unique_ptr<Impl> impl);
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace sandbar::net

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/task.h"
+#include "net/loop.h"
+
+namespace sandbar::net {
+
+// Bytes in both directions. One read and one write may be pending at a time. Destruction closes it.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  // At least one byte, or 0 at the end. A cancelled read has consumed nothing.
+  virtual Task<Result<size_t>> read(std::span<char> buffer) = 0;
+  // Ends when all is written: a slow reader holds the writer up.
+  virtual Task<Result<>> write(std::string_view bytes) = 0;
+  // Tells the other side that no more will be written.
+  virtual void close_write() = 0;
+};
+
+using StreamPtr = std::unique_ptr<Stream>;
+
+// A stream over a connected socket, a pipe or a terminal.
+Result<StreamPtr> stream_of(Loop& loop, Fd fd);
+
+struct Address {
+  std::string host;  // An IP address; connect() and listen() also take a name.
+  uint16_t port = 0;
+
+  // "host:port" or "[v6]:port".
+  static Result<Address> parse(std::string_view text);
+  [[nodiscard]] std::string to_string() const;
+};
+
+// Both fail with kRefused where nothing listens. The second takes a socket made elsewhere, such as
+// in another network namespace, of the family of `address`.
+Task<Result<StreamPtr>> connect(Loop& loop, Address address);
+Task<Result<StreamPtr>> connect(Loop& loop, Fd socket, Address address);
+
+// A listening TCP socket. Port 0 takes a free one; see local_address().
+Result<Fd> listen(const Address& address);
+Result<Address> local_address(int socket);
+
+// Copies both ways, passing on half-closes, until both have ended or one fails.
+Task<> relay(Executor& executor, Stream& one, Stream& other);
+
+}  // namespace sandbar::net

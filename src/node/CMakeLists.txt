@@ -1,0 +1,1 @@
+sandbar_library(node sandbar_store)

@@ -1,0 +1,1 @@
+sandbar_library(objects sandbar_base OpenSSL::Crypto)

@@ -1,0 +1,1 @@
+sandbar_library(plan sandbar_base)

@@ -1,0 +1,1 @@
+sandbar_library(store sandbar_objects sandbar_net)

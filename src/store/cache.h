@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/async.h"
+#include "store/store.h"
+
+namespace sandbar {
+
+// Every object of one kind, kept current by a watch and shared by all who need that kind. Writes
+// made through it show in it as soon as they return, so a writer never acts on a state older than
+// its own last write. For its executor's thread alone.
+class Cache {
+ public:
+  // `before` is null for a new object and `after` for a removed one. Both always have one uid.
+  // It may run inside a write, so it should only note what to do, as WorkQueue::add does.
+  using Listener = std::function<void(const ObjectPtr& before, const ObjectPtr& after)>;
+
+  Cache(Executor& executor, Store& store, const Kind& kind);
+
+  [[nodiscard]] const Kind& kind() const { return kind_; }
+  [[nodiscard]] bool synced() const { return synced_; }
+  Task<> wait_synced();
+
+  // Null if there is none.
+  [[nodiscard]] ObjectPtr find(const Key& key) const;
+  [[nodiscard]] const std::map<Key, ObjectPtr>& all() const { return objects_; }
+  // Calls `listener` for each object that is here now, and then for each change.
+  Subscription listen(Listener listener);
+
+  // As the Store's.
+  Task<Result<ObjectPtr>> create(Object object);
+  Task<Result<ObjectPtr>> update(Object object);
+  Task<Result<ObjectPtr>> patch(Key key, Json patch);
+  // Writes nothing if `object` has that status already.
+  Task<Result<ObjectPtr>> set_status(ObjectPtr object, Json status);
+  // Removes that very object, never a later one of its name. That it has gone already is success.
+  Task<Result<>> remove(ObjectPtr object, DeleteOptions options = {});
+  // Reads past the cache, and keeps what it finds.
+  Task<Result<ObjectPtr>> refresh(Key key);
+
+ private:
+  Result<ObjectPtr> keep(Result<ObjectPtr> written);
+  void put(const ObjectPtr& object);
+  void drop(const Key& key);
+  void replace(const Listing& listing);
+  void announce(const ObjectPtr& before, const ObjectPtr& after);
+
+  Store& store_;
+  const Kind& kind_;
+  std::map<Key, ObjectPtr> objects_;
+  uint64_t watched_version_ = 0;  // The watch has shown every write up to this one.
+  std::map<uint64_t, std::shared_ptr<Listener>> listeners_;
+  uint64_t next_listener_ = 0;
+  bool synced_ = false;
+  Signal became_synced_;
+  Subscription watch_;
+};
+
+// One cache for each kind, made when first asked for.
+class Caches {
+ public:
+  Caches(Executor& executor, Store& store) : executor_(executor), store_(store) {}
+
+  Cache& of(const Kind& kind);
+  // Ends when each cache made so far has filled.
+  Task<> wait_synced();
+
+ private:
+  Executor& executor_;
+  Store& store_;
+  std::map<const Kind*, Cache> caches_;
+};
+
+}  // namespace sandbar

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/error.h"
+#include "base/task.h"
+#include "net/stream.h"
+
+namespace sandbar {
+
+// Enough to reach a pod without its object. The uid tells it from a later pod at the same address.
+struct PodAddress {
+  std::string uid;
+  std::string ip;
+};
+
+// What only the place where a pod runs can do. Controllers, manager and gateway know no more of it.
+class PodHost {
+ public:
+  virtual ~PodHost() = default;
+
+  // Connects to a port of the pod, even one bound to the pod's localhost. Fails with kRefused if
+  // nothing listens there, and with kNotFound if the pod is not running.
+  virtual Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) = 0;
+};
+
+}  // namespace sandbar

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "base/async.h"
+#include "objects/object.h"
+
+namespace sandbar {
+
+// Runs `reconcile` for keys that need a look: never twice at once for one key, and once however
+// often the key was added meanwhile. A failure is logged and tried again with jittered backoff,
+// from 5 ms to 30 s. Destruction cancels the work. For its executor's thread alone.
+class WorkQueue {
+ public:
+  using Reconcile = std::function<Task<Result<>>(Key)>;
+
+  WorkQueue(Executor& executor, std::string name, size_t workers, Reconcile reconcile);
+
+  // Until this is called keys only gather, so that caches can fill first.
+  void start();
+  // `reconcile` never runs from within these.
+  void add(const Key& key);
+  // Of several times asked for one key, the earliest holds. A reconcile clears it as it begins, and
+  // asks again if it still has something to wait for.
+  void add_at(const Key& key, Time time);
+
+ private:
+  struct Entry {
+    bool wanted = false;
+    bool running = false;
+    int failures = 0;
+    std::optional<Time> due;
+    Subscription timer;
+  };
+
+  Task<> work();
+  Task<Result<>> attempt(Key key);
+  void settle(const Key& key, const Result<>& outcome);
+  void hire();
+
+  Executor& executor_;
+  std::string name_;
+  size_t most_workers_;
+  Reconcile reconcile_;
+  bool started_ = false;
+  std::map<Key, Entry> entries_;
+  std::deque<Key> waiting_;
+  TaskGroup workers_;
+};
+
+}  // namespace sandbar

@@ -1,0 +1,26 @@
+find_package(GTest CONFIG REQUIRED)
+find_library(RAPIDCHECK rapidcheck REQUIRED)
+
+# Tests are compiled without optimisation, which halves their share of the build.
+add_compile_options(-O0)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC ${support} ${CMAKE_BINARY_DIR}/empty.cc)
+target_link_libraries(test_support PUBLIC sandbar_base GTest::gtest GTest::gtest_main
+                      ${RAPIDCHECK} OpenSSL::Crypto)
+target_precompile_headers(test_support PRIVATE ${SANDBAR_COMMON_HEADERS} <gtest/gtest.h>)
+
+# One program for each folder of src/, named <folder>_test.
+foreach(folder base net objects store plan controllers manager gateway node agent cli)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(${folder}_test ${sources})
+  target_link_libraries(${folder}_test PRIVATE sandbar_${folder} test_support)
+  target_precompile_headers(${folder}_test REUSE_FROM test_support)
+  set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)
+  add_test(NAME ${folder} COMMAND ${folder}_test)
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1")
+endforeach()

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <random>
+#include <stdexcept>
+
+#include "base/async.h"
+
+namespace sandbar {
+
+// Runs on the calling thread, in virtual time, with repeatable chance.
+class VirtualExecutor final : public Executor {
+ public:
+  [[nodiscard]] Time now() const override { return now_; }
+  void post(Callback callback) override { posted_.push_back(std::move(callback)); }
+  Subscription call_after(Duration delay, Callback callback) override;
+  void run_blocking(Callback work) override { post(std::move(work)); }
+  std::string random_bytes(size_t count) override;
+
+  // Runs all that is due within `span`, and moves the clock by as much.
+  void run_for(Duration span);
+
+  // Runs until `task` ends. Throws if it is still waiting after a virtual hour.
+  template <class T>
+  T finish(Task<T> task) {
+    std::optional<T> result;
+    TaskGroup group;
+    group.spawn(keep(result, std::move(task)));
+    const Time limit = now_ + 1h;
+    while (!result) {
+      if (!step(limit)) throw std::runtime_error("the task never ended");
+    }
+    return std::move(*result);
+  }
+
+ private:
+  template <class T>
+  static Task<> keep(std::optional<T>& result, Task<T> task) {
+    result.emplace(co_await task);
+  }
+  bool step(Time limit);
+
+  Time now_ = std::chrono::sys_days(std::chrono::year(2030) / 1 / 1);
+  std::deque<Callback> posted_;
+  std::map<std::pair<Time, uint64_t>, Callback> timers_;
+  uint64_t next_timer_ = 0;
+  std::mt19937 random_{1};  // NOLINT(cert-msc51-cpp): repeatable on purpose.
+};
+
+}  // namespace sandbar
