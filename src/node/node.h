@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/file.h"
+#include "net/loop.h"
+#include "node/policy.h"
+#include "store/cache.h"
+#include "store/pod_host.h"
+
+namespace sandbar::node {
+
+struct Options {
+  Path data_dir;  // The node uses images/, node/ and volumes/ in it.
+  Path agent;     // The sandbar-agent program.
+  Policy policy;
+  uint64_t disk_reserve = uint64_t{1} << 30U;  // No pod starts with fewer bytes free than this.
+};
+
+// Runs the store's Pods on this machine, as a kubelet would. Destruction leaves them running, and
+// the next Node on that folder takes them up. For the loop's thread alone.
+class Node : public PodHost {
+ public:
+  // Blocks while it checks the kernel. The work begins once the caches have filled.
+  static Result<std::unique_ptr<Node>> start(net::Loop& loop, Caches& caches, Options options);
+  ~Node() override;
+
+  // Fails with kNoSpace when the data folder's disk is down to its reserve.
+  [[nodiscard]] Result<> has_room() const;
+  Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) override;
+
+ private:
+  class Impl;
+  explicit Node(std::unique_ptr<Impl> impl);
+  std::unique_ptr<Impl> impl_;
+};
+
+// A Node runs its own program again with "launcher" as argv[1]. main() must then call this at once.
+int launcher_main(int argc, char** argv);
+
+// Ends and removes every process, mount, loop device, cgroup and rule made for `data_dir`, on which
+// no Node may be running. Keeps images and volumes.
+Result<> reset(const Path& data_dir);
+
+}  // namespace sandbar::node

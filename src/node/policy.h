@@ -1,0 +1,19 @@
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+namespace sandbar::node {
+
+// What the operator lets pods do, beyond what is safe for a hostile one.
+struct Policy {
+  bool host_path = false;
+  bool privileged = false;
+  bool host_namespaces = false;
+};
+
+// Refuses, by name, what `policy` does not allow (kForbidden) and what this node cannot honour
+// (kInvalid).
+Result<> check_pod_spec(JsonView spec, const Policy& policy);
+
+}  // namespace sandbar::node
