@@ -23,14 +23,21 @@ struct Image {
   std::string workdir;
 };
 
+struct ImageLimits {
+  size_t layers = 128;
+  size_t entries = 2'000'000;            // Of one layer.
+  uint64_t bytes = uint64_t{64} << 30U;  // Of the archive, and of one layer, uncompressed.
+};
+
 // The images in one folder. Its calls block. Several threads and processes may use a folder at
-// once.
+// once; imports take turns.
 class ImageStore {
  public:
   // Told of the bytes of the archive that are done, and of their total.
   using Progress = std::function<void(uint64_t done, uint64_t total)>;
 
-  explicit ImageStore(Path folder) : folder_(std::move(folder)) {}
+  explicit ImageStore(Path folder, ImageLimits limits = {})
+      : folder_(std::move(folder)), limits_(limits) {}
 
   // Names are read as Docker reads them: "a", "a:latest" and "docker.io/library/a" are one image.
   [[nodiscard]] Result<Image> find(std::string_view name) const;
@@ -40,6 +47,7 @@ class ImageStore {
 
  private:
   Path folder_;
+  ImageLimits limits_;
 };
 
 }  // namespace sandbar::node

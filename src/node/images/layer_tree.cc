@@ -1,0 +1,101 @@
+#include "node/images/layer_tree.h"
+
+#include <sys/xattr.h>
+
+#include "base/text.h"
+
+namespace sandbar::node::images {
+namespace {
+
+constexpr size_t kMaxEntryName = 2048;
+constexpr size_t kMaxEntryDepth = 256;
+constexpr const char* kOpaqueAttribute = "trusted.overlay.opaque";
+
+struct Lookup {
+  std::optional<struct stat> found;
+  bool hides_lower = false;
+};
+
+Lookup look_up(const Path& layer, StepSpan steps) {
+  Lookup lookup;
+  auto folder = open_folder(AT_FDCWD, layer.native());
+  if (folder) lookup.found = stat_entry(folder->get(), ".");
+  for (const std::string& step : steps) {
+    if (!folder) return {.hides_lower = true};
+    lookup.hides_lower = lookup.hides_lower || is_opaque(folder->get());
+    lookup.found = stat_entry(folder->get(), step);
+    if (!lookup.found) break;
+    if (is_whiteout(*lookup.found)) return {.hides_lower = true};
+    folder = open_folder(folder->get(), step);
+  }
+  return lookup;
+}
+
+}  // namespace
+
+Result<Steps> steps_of(std::string_view name) {
+  if (name.size() > kMaxEntryName) {
+    return fail(Code::kTooLarge, "the name is longer than {} bytes", kMaxEntryName);
+  }
+  Steps steps;
+  for (const std::string_view step : split(name, '/')) {
+    if (step == "..") return fail(Code::kInvalid, "a name may not hold \"..\"");
+    if (!step.empty() && step != ".") steps.emplace_back(step);
+  }
+  if (steps.size() > kMaxEntryDepth) {
+    return fail(Code::kTooLarge, "the name is more than {} folders deep", kMaxEntryDepth);
+  }
+  return steps;
+}
+
+Result<Fd> open_folder(int parent, const std::string& name) {
+  Fd folder(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (folder) return folder;
+  if (errno == ENOTDIR || errno == ELOOP) {
+    return fail(Code::kInvalid, "{} is a link or a file, not a folder", quote(name));
+  }
+  const int cause = errno;
+  return from_errno(cause, "open " + quote(name));
+}
+
+Result<Fd> open_folder(int root, StepSpan steps) {
+  TRY_ASSIGN(Fd folder, open_folder(root, std::string(".")));
+  for (const std::string& step : steps) {
+    TRY_ASSIGN(folder, open_folder(folder.get(), step));
+  }
+  return folder;
+}
+
+std::optional<struct stat> stat_entry(int parent, const std::string& name) {
+  struct stat status{};
+  if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return std::nullopt;
+  return status;
+}
+
+bool is_whiteout(const struct stat& status) {
+  return S_ISCHR(status.st_mode) && status.st_rdev == 0;
+}
+
+Result<> make_whiteout(int parent, const std::string& name) {
+  if (::mknodat(parent, name.c_str(), S_IFCHR, 0) != 0) return os_fail("create a whiteout");
+  return {};
+}
+
+bool is_opaque(int folder) { return ::fgetxattr(folder, kOpaqueAttribute, nullptr, 0) > 0; }
+
+Result<> make_opaque(int folder) {
+  if (::fsetxattr(folder, kOpaqueAttribute, "y", 1, 0) != 0) {
+    return os_fail("set {}", kOpaqueAttribute);
+  }
+  return {};
+}
+
+std::optional<struct stat> stat_in_stack(std::span<const Path> layers, StepSpan steps) {
+  for (size_t i = layers.size(); i-- > 0;) {
+    const Lookup lookup = look_up(layers[i], steps);
+    if (lookup.found || lookup.hides_lower) return lookup.found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace sandbar::node::images

@@ -1,0 +1,172 @@
+#include "node/images/manifest.h"
+
+#include "base/digest.h"
+#include "node/images/image_name.h"
+
+namespace sandbar::node::images {
+namespace {
+
+constexpr int kMaxIndexDepth = 4;
+
+struct Document {
+  Json json;
+  std::string digest;
+};
+
+// One of the images that an archive lists.
+struct Listed {
+  JsonView entry;
+  std::string identity;
+  std::vector<std::string> names;
+};
+
+Result<Document> read_json(const ImageArchive& archive, std::string_view member,
+                           std::string_view expected_digest = {}) {
+  TRY_ASSIGN(const std::string text, archive.read_document(member));
+  std::string digest = as_digest(sha256(text));
+  if (auto checked = check_digest(expected_digest, digest); !checked) {
+    return checked.error().within(quote(member));
+  }
+  auto json = parse_json(text);
+  if (!json) return json.error().within(quote(member));
+  return Document{.json = std::move(*json), .digest = std::move(digest)};
+}
+
+Result<std::string> blob_name(std::string_view digest) {
+  if (!is_digest(digest)) return fail(Code::kInvalid, "{} is not a sha256 digest", quote(digest));
+  return fmt::format("blobs/sha256/{}", cut(digest, ':').second);
+}
+
+Result<Document> read_blob(const ImageArchive& archive, JsonView descriptor) {
+  TRY_ASSIGN(const std::string member, blob_name(descriptor["digest"].text()));
+  return read_json(archive, member, descriptor["digest"].text());
+}
+
+bool runs_here(JsonView platform) {
+  return platform["os"].text("linux") == "linux" &&
+         platform["architecture"].text(kArchitecture) == kArchitecture;
+}
+
+Error wrong_platform() {
+  return fail(Code::kUnsupported, "the archive has no image for linux/{}", kArchitecture);
+}
+
+Result<JsonView> choose(const std::vector<Listed>& images, std::string_view name) {
+  if (images.empty()) return wrong_platform();
+  const auto differs = [&](const Listed& image) { return image.identity != images[0].identity; };
+  if (std::ranges::none_of(images, differs)) return images[0].entry;
+  for (const Listed& image : images) {
+    if (name.ends_with("@" + image.identity)) return image.entry;
+    for (const std::string& label : image.names) {
+      // An OCI layout may give the tag alone.
+      const auto canonical = canonical_name(label);
+      if ((canonical && *canonical == name) || name.ends_with(":" + label)) return image.entry;
+    }
+  }
+  return fail(Code::kInvalid, "the archive holds {} images, and none is called {}", images.size(),
+              name);
+}
+
+Result<Manifest> assemble(const Document& config, std::vector<LayerBlob> layers) {
+  const JsonView fields(config.json);
+  if (!runs_here(fields)) return wrong_platform();
+  const JsonView diff_ids = fields["rootfs"]["diff_ids"];
+  if (layers.empty()) return fail(Code::kInvalid, "the image has no layers");
+  if (diff_ids.items().size() != layers.size()) {
+    return fail(Code::kInvalid, "the manifest has {} layers, and the configuration {}",
+                layers.size(), diff_ids.items().size());
+  }
+  for (size_t i = 0; i < layers.size(); ++i) {
+    layers[i].diff_id = diff_ids.at(i).string();
+    TRY(blob_name(layers[i].diff_id));
+  }
+  return Manifest{
+      .id = config.digest, .settings = Json(fields["config"].json()), .layers = std::move(layers)};
+}
+
+// Goes down from the layout's index, through those of platforms, to a manifest.
+Result<Document> find_oci_manifest(const ImageArchive& archive, Document document,
+                                   std::string_view name) {
+  const std::string_view pin = cut(name, '@').second;
+  bool pin_seen = pin.empty();
+  for (int depth = 0; JsonView(document.json)["manifests"].present(); ++depth) {
+    if (depth == kMaxIndexDepth) {
+      return fail(Code::kTooLarge, "indexes are nested more than {} deep", kMaxIndexDepth);
+    }
+    std::vector<Listed> images;
+    for (const JsonView entry : JsonView(document.json)["manifests"].items()) {
+      if (!runs_here(entry["platform"])) continue;
+      const JsonView notes = entry["annotations"];
+      images.push_back({.entry = entry,
+                        .identity = entry["digest"].string(),
+                        .names = {notes["org.opencontainers.image.ref.name"].string(),
+                                  notes["io.containerd.image.name"].string()}});
+      if (depth > 0) break;  // These are variants of one image, and the first is the plainest.
+    }
+    TRY_ASSIGN(const JsonView chosen, choose(images, name));
+    TRY_ASSIGN(document, read_blob(archive, chosen));
+    pin_seen = pin_seen || document.digest == pin;
+  }
+  if (!pin_seen) return fail(Code::kInvalid, "the image's digest is not {}", pin);
+  return document;
+}
+
+Result<Manifest> read_oci(const ImageArchive& archive, Document index, std::string_view name) {
+  TRY_ASSIGN(const Document document, find_oci_manifest(archive, std::move(index), name));
+  const JsonView manifest(document.json);
+  TRY_ASSIGN(const Document config, read_blob(archive, manifest["config"]));
+  std::vector<LayerBlob> layers;
+  for (const JsonView layer : manifest["layers"].items()) {
+    TRY_ASSIGN(const std::string blob, blob_name(layer["digest"].text()));
+    TRY_ASSIGN(const auto member, archive.find(blob));
+    layers.push_back({.member = member, .digest = layer["digest"].string()});
+  }
+  return assemble(config, std::move(layers));
+}
+
+Result<Manifest> read_docker(const ImageArchive& archive, std::string_view name) {
+  if (name.find('@') != std::string_view::npos) {
+    return fail(Code::kInvalid, "a docker archive does not record its digest: name it by a tag");
+  }
+  TRY_ASSIGN(const Document list, read_json(archive, "manifest.json"));
+  std::vector<Listed> images;
+  for (const JsonView entry : JsonView(list.json).items()) {
+    images.push_back({.entry = entry,
+                      .identity = entry["Config"].string(),
+                      .names = entry["RepoTags"].strings()});
+  }
+  TRY_ASSIGN(const JsonView image, choose(images, name));
+  // The configuration's file is named after its digest.
+  const std::string_view config_name = image["Config"].text();
+  const std::string digest = "sha256:" + Path(config_name).stem().string();
+  TRY_ASSIGN(const Document config,
+             read_json(archive, config_name, is_digest(digest) ? digest : std::string()));
+  std::vector<LayerBlob> layers;
+  for (const JsonView layer : image["Layers"].items()) {
+    TRY_ASSIGN(const auto member, archive.find(layer.text()));
+    layers.push_back({.member = member});
+  }
+  return assemble(config, std::move(layers));
+}
+
+}  // namespace
+
+Result<> check_digest(std::string_view expected, std::string_view actual) {
+  if (expected.empty() || expected == actual) return {};
+  return fail(Code::kInvalid, "damaged: its digest is {}, and should be {}", actual, expected);
+}
+
+Result<Manifest> read_manifest(const ImageArchive& archive, std::string_view name) {
+  if (archive.find("index.json")) {
+    TRY_ASSIGN(Document index, read_json(archive, "index.json"));
+    // Docker 25 leaves the index empty when it saves an image that has no tag.
+    if (!JsonView(index.json)["manifests"].items().empty()) {
+      return read_oci(archive, std::move(index), name);
+    }
+  }
+  if (archive.find("manifest.json")) return read_docker(archive, name);
+  return fail(Code::kInvalid,
+              "not an OCI or a docker archive: no index.json or manifest.json lists an image");
+}
+
+}  // namespace sandbar::node::images
