@@ -1,0 +1,38 @@
+# Each target first installs what it needs and this machine lacks. See docs/development.md.
+.PHONY: build run test lint format bench configure test-tools
+
+build: configure
+	tools/cmake --build --preset release --target sandbar sandbar-agent
+	images/base/build build/share/sandbar/base.tar
+
+run: build
+	@tools/as-root "to give sandboxes their namespaces, mounts and cgroups" \
+		build/bin/sandbar serve $(ARGS)
+
+test: test-tools build
+	tools/cmake --build --preset release
+	tools/lint
+	@mkdir -p build/Testing/Temporary
+	tools/isolated ctest --test-dir build --output-on-failure --no-tests=error
+	tools/isolated pytest tests/agent
+	tools/e2e
+
+lint: test-tools configure
+	tools/lint
+
+format: test-tools
+	tools/lint --format
+
+bench: test-tools build
+	tools/cmake --build --preset release
+	bench/run $(ARGS)
+
+configure:
+	tools/setup build
+	tools/cmake --preset release --log-level=WARNING
+
+test-tools:
+	tools/setup test
+
+# Two set-ups at once would fight over apt's lock. Ninja uses every core anyway.
+.NOTPARALLEL:
