@@ -49,6 +49,8 @@ const Kind& sandbox_template();
 const Kind& sandbox_claim();
 
 std::span<const Kind> all();
+// The schema of every object's metadata.
+const Json& metadata_schema();
 // By name, plural, short name or plural.group, in any case.
 Result<const Kind*> named(std::string_view name);
 // By the group of the object's apiVersion, and its kind.

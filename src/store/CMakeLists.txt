@@ -1,1 +1,2 @@
-sandbar_library(store sandbar_objects sandbar_net)
+find_package(SQLite3 REQUIRED)
+sandbar_library(store sandbar_objects sandbar_net SQLite::SQLite3)

@@ -52,6 +52,7 @@ class Cache {
   void replace(const Listing& listing);
   void announce(const ObjectPtr& before, const ObjectPtr& after);
 
+  Executor& executor_;
   Store& store_;
   const Kind& kind_;
   std::map<Key, ObjectPtr> objects_;

@@ -10,9 +10,12 @@
 
 namespace sandbar {
 
+// How long to wait after so many failures in a row: doubling from 5 ms to 30 s, with jitter.
+Duration backoff(Executor& executor, int failures);
+
 // Runs `reconcile` for keys that need a look: never twice at once for one key, and once however
-// often the key was added meanwhile. A failure is logged and tried again with jittered backoff,
-// from 5 ms to 30 s. Destruction cancels the work. For its executor's thread alone.
+// often the key was added meanwhile. A failure is logged and tried again after backoff().
+// Destruction cancels the work. For its executor's thread alone.
 class WorkQueue {
  public:
   using Reconcile = std::function<Task<Result<>>(Key)>;
@@ -46,6 +49,8 @@ class WorkQueue {
   size_t most_workers_;
   Reconcile reconcile_;
   bool started_ = false;
+  bool hiring_ = false;
+  size_t busy_ = 0;
   std::map<Key, Entry> entries_;
   std::deque<Key> waiting_;
   TaskGroup workers_;

@@ -1,0 +1,160 @@
+#include "objects/admission.h"
+
+#include <set>
+
+#include "base/encoding.h"
+#include "objects/names.h"
+#include "objects/schema.h"
+
+namespace sandbar {
+namespace {
+
+constexpr size_t kMostAnnotationBytes = size_t{256} << 10U;
+
+Result<> admit_metadata(Object& object) {
+  TRY(conform(place(object.json(), {"metadata"}), kinds::metadata_schema(), "metadata"));
+  if (object.name().empty()) return fail(Code::kInvalid, "metadata.name is required");
+  if (!is_dns_subdomain(object.name())) {
+    return fail(Code::kInvalid,
+                "metadata.name: must be at most 253 lower-case letters, digits, '-' and '.', and "
+                "start and end with a letter or digit");
+  }
+  // An id of the form <namespace>--<name> must have one reading.
+  if (!is_dns_label(object.ns()) || object.ns().find("--") != std::string_view::npos) {
+    return fail(Code::kInvalid,
+                "metadata.namespace: {} must be at most 63 lower-case letters, digits and single "
+                "inner dashes",
+                quote(object.ns()));
+  }
+  return admit_labels_and_annotations(object.metadata(), "metadata");
+}
+
+Result<> add_unique_name(std::set<std::string_view>& names, JsonView entry, std::string_view path) {
+  const std::string_view name = entry["name"].text();
+  if (!is_dns_label(name)) {
+    return fail(Code::kInvalid,
+                "{}: the name {} must be 1 to 63 lower-case letters, digits and inner dashes", path,
+                quote(name));
+  }
+  if (!names.insert(name).second) {
+    return fail(Code::kInvalid, "{}: the name {} is used twice", path, quote(name));
+  }
+  return {};
+}
+
+Result<> admit_secret_or_config(Object& object, const Object* before) {
+  for (const auto& [name, text] : object["stringData"].string_map()) {
+    place(object.json(), {"data", name}) = to_base64(text);
+  }
+  erase(object.json(), {"stringData"});
+  const std::string_view encoded = object["kind"].text() == "Secret" ? "data" : "binaryData";
+  for (const std::string_view field : {"data", "binaryData"}) {
+    for (const auto& [name, value] : object[field].fields()) {
+      // A key becomes a file's name.
+      const bool plain = std::ranges::all_of(name, [](unsigned char c) {
+        return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+      });
+      if (!plain || name.empty() || name.size() > 253 || name == "." || name.starts_with("..")) {
+        return fail(Code::kInvalid, "{}: the key {} must be letters, digits, '-', '_' and '.'",
+                    field, quote(name));
+      }
+      if (field == encoded && !from_base64(JsonView(value).text())) {
+        return fail(Code::kInvalid, "{}.{}: malformed base64", field, std::string_view(name));
+      }
+    }
+  }
+  if (before == nullptr || !(*before)["immutable"].flag()) return {};
+  for (const std::string_view field : {"data", "binaryData", "immutable"}) {
+    if (object[field].json() != (*before)[field].json()) {
+      return fail(Code::kInvalid, "{}: cannot change, since the object is immutable", field);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> admit_labels_and_annotations(JsonView metadata, std::string_view path) {
+  size_t annotation_bytes = 0;
+  for (const std::string_view field : {"labels", "annotations"}) {
+    for (const auto& [name, value] : metadata[field].fields()) {
+      const std::string_view text = JsonView(value).text();
+      if (!is_qualified_name(name)) {
+        return fail(
+            Code::kInvalid,
+            "{}.{}: the key {} must be [prefix/]name, where name is 1 to 63 letters, digits "
+            "and inner '-', '_' or '.'",
+            path, field, quote(name));
+      }
+      if (field == "annotations") {
+        annotation_bytes += name.size() + text.size();
+      } else if (!is_label_value(text)) {
+        return fail(Code::kInvalid,
+                    "{}.labels: the value {} of {} must be at most 63 letters, digits and inner "
+                    "'-', '_' or '.'",
+                    path, quote(text), quote(name));
+      }
+    }
+  }
+  if (annotation_bytes > kMostAnnotationBytes) {
+    return fail(Code::kInvalid, "{}.annotations: larger than {} KiB in all", path,
+                kMostAnnotationBytes >> 10U);
+  }
+  return {};
+}
+
+Result<> admit_pod_spec(Json& spec, std::string_view path) {
+  TRY(conform(spec, JsonView(kinds::pod().schema)["properties"]["spec"], path));
+  const JsonView pod(spec);
+  if (pod["containers"].items().empty()) {
+    return fail(Code::kInvalid, "{}.containers: at least one is required", path);
+  }
+  if (pod["terminationGracePeriodSeconds"].integer() < 0) {
+    return fail(Code::kInvalid, "{}.terminationGracePeriodSeconds: cannot be negative", path);
+  }
+  std::set<std::string_view> volumes;
+  for (const JsonView volume : pod["volumes"].items()) {
+    TRY(add_unique_name(volumes, volume, fmt::format("{}.volumes", path)));
+  }
+  std::set<std::string_view> containers;
+  for (const std::string_view list : {"initContainers", "containers"}) {
+    const std::string list_path = fmt::format("{}.{}", path, list);
+    for (const JsonView container : pod[list].items()) {
+      TRY(add_unique_name(containers, container, list_path));
+      for (const JsonView mount : container["volumeMounts"].items()) {
+        if (volumes.contains(mount["name"].text())) continue;
+        return fail(Code::kInvalid, "{}: {} mounts {}, which is not among the volumes", list_path,
+                    quote(container["name"].text()), quote(mount["name"].text()));
+      }
+    }
+  }
+  return {};
+}
+
+Result<> admit_volume_claim_spec(Json& spec, std::string_view path) {
+  TRY(conform(spec, JsonView(kinds::volume_claim().schema)["properties"]["spec"], path));
+  if (JsonView(spec)["accessModes"].items().empty()) {
+    place_array(spec, {"accessModes"}).emplace_back("ReadWriteOnce");
+  }
+  return {};
+}
+
+Result<> admit(const Kind& kind, Object& object, const Object* before) {
+  TRY(conform(object.json(), kind.schema));
+  TRY(admit_metadata(object));
+  if (&kind == &kinds::secret() || &kind == &kinds::config_map()) {
+    return admit_secret_or_config(object, before);
+  }
+  if (before != nullptr && before->spec().json() == object.spec().json()) return {};
+  if (!kind.group.empty()) return kruise::admit(kind, object, before);
+
+  Json& spec = place(object.json(), {"spec"});
+  TRY(&kind == &kinds::pod() ? admit_pod_spec(spec, "spec")
+                             : admit_volume_claim_spec(spec, "spec"));
+  if (before != nullptr && before->spec().json() != spec) {
+    return fail(Code::kInvalid, "spec: cannot change; delete the {} and make it again", kind.name);
+  }
+  return {};
+}
+
+}  // namespace sandbar

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "base/error.h"
+#include "objects/kinds.h"
+#include "objects/object.h"
+
+namespace sandbar {
+
+// What an API server and the kinds' webhooks do to a write: fills in defaults, and refuses an
+// invalid object with the field's name. `before` is null for a new object.
+Result<> admit(const Kind& kind, Object& object, const Object* before);
+
+// The parts of admit(), for kinds that hold a pod's or a claim's template. Errors name `path`.
+Result<> admit_labels_and_annotations(JsonView metadata, std::string_view path);
+Result<> admit_pod_spec(Json& spec, std::string_view path);
+Result<> admit_volume_claim_spec(Json& spec, std::string_view path);
+
+namespace kruise {
+
+Result<> admit(const Kind& kind, Object& object, const Object* before);
+// A sandbox's variables, from a claim or the E2B API.
+Result<> check_env(JsonView env);
+
+}  // namespace kruise
+
+}  // namespace sandbar

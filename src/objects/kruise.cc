@@ -1,0 +1,75 @@
+#include "objects/kruise.h"
+
+namespace sandbar::kruise {
+namespace {
+
+void hash_into(uint32_t& hash, const Json& value) {
+  const auto feed = [&hash](std::string_view bytes) {
+    for (const unsigned char byte : bytes) hash = (hash ^ byte) * 16777619U;  // FNV-1a
+  };
+  if (!value.is_structured()) return feed(to_json(value));
+  const JsonView view(value);
+  std::map<std::string_view, const Json*> sorted;
+  for (const auto& field : view.fields()) sorted[field.key()] = &field.value();
+  feed("(");
+  for (const auto& [name, field] : sorted) {
+    feed(name);
+    hash_into(hash, *field);
+  }
+  for (const Json& item : view.items()) {
+    feed(",");
+    hash_into(hash, item);
+  }
+  feed(")");
+}
+
+}  // namespace
+
+bool is_pooled(const Object& sandbox) {
+  return sandbox.controller()["kind"].text() == "SandboxSet";
+}
+
+bool is_finished(const Object& sandbox) {
+  const std::string_view phase = sandbox.status()["phase"].text();
+  return phase == "Succeeded" || phase == "Failed";
+}
+
+State state_of(const Object& sandbox, Time now) {
+  const bool expired = time_of(sandbox.spec()["shutdownTime"]).value_or(Time::max()) <= now;
+  if (sandbox.deleting() || expired || is_finished(sandbox)) return State::kDead;
+  if (sandbox.status()["phase"].text() != "Running") return State::kCreating;
+  if (!is_pooled(sandbox)) return State::kRunning;
+  return condition_holds(sandbox.status(), "Ready") ? State::kAvailable : State::kCreating;
+}
+
+std::string long_id(const Object& sandbox) {
+  return fmt::format("{}--{}", sandbox.ns(), sandbox.name());
+}
+
+std::string id_of(const Object& sandbox) {
+  const std::string_view id = sandbox.label(kIdLabel);
+  return id.empty() ? long_id(sandbox) : std::string(id);
+}
+
+Result<int64_t> count_or_percent(JsonView amount, int64_t total) {
+  if (amount.integer(-1) >= 0) return amount.integer();
+  const std::string_view text = amount.text();
+  const auto percent =
+      text.ends_with('%') ? parse_number<uint16_t>(text.substr(0, text.size() - 1)) : std::nullopt;
+  if (!percent) {
+    return fail(Code::kInvalid, "{} is neither a count nor a percentage, such as 5 or \"20%\"",
+                to_json(amount.json()));
+  }
+  return (total * *percent + 99) / 100;
+}
+
+std::string revision_of(const Json& value) {
+  uint32_t hash = 2166136261U;
+  hash_into(hash, value);
+  // The symbols that Kubernetes' own hashes have, which spell no words.
+  std::string revision = std::to_string(hash);
+  for (char& digit : revision) digit = std::string_view("456789bcdf")[digit - '0'];
+  return revision;
+}
+
+}  // namespace sandbar::kruise

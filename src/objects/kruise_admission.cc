@@ -1,0 +1,205 @@
+#include "objects/admission.h"
+#include "objects/kruise.h"
+#include "objects/names.h"
+#include "objects/pod.h"
+#include "objects/schema.h"
+
+namespace sandbar::kruise {
+namespace {
+
+Error not_served(std::string_view field, std::string_view feature) {
+  return fail(Code::kInvalid, "{}: this release does not support {}", field, feature);
+}
+
+// Checks the shape of a pod's or a volume claim's template, apart from its spec.
+Result<> check_template_frame(Json& frame, const std::string& path) {
+  static const Json kSchema = [] {
+    Json schema = expand_schema(Json(JsonObject{
+        {"apiVersion", "string"}, {"kind", "string"}, {"spec!", "object"}, {"status", "object"}}));
+    place(schema, {"properties", "metadata"}) = kinds::metadata_schema();
+    return schema;
+  }();
+  TRY(conform(frame, kSchema, path));
+  return admit_labels_and_annotations(JsonView(frame)["metadata"], path + ".metadata");
+}
+
+Result<> refuse_keys_with(JsonView holder, std::string_view prefix, std::string_view path) {
+  for (const std::string_view field : {"labels", "annotations"}) {
+    for (const auto& entry : holder[field].fields()) {
+      if (!entry.key().starts_with(prefix)) continue;
+      return fail(Code::kInvalid, "{}.{}: the key {} is reserved", path, field, quote(entry.key()));
+    }
+  }
+  return {};
+}
+
+bool has_named(JsonView list, std::string_view name) {
+  return std::ranges::any_of(list.items(),
+                             [name](JsonView entry) { return entry["name"].text() == name; });
+}
+
+bool is_mounted(JsonView pod_spec, std::string_view volume) {
+  const auto mounts = [volume](JsonView container) {
+    return has_named(container["volumeMounts"], volume);
+  };
+  return std::ranges::any_of(pod_spec["containers"].items(), mounts) ||
+         std::ranges::any_of(pod_spec["initContainers"].items(), mounts);
+}
+
+// The names of the volumes that the templates give.
+Result<std::vector<std::string>> check_claim_templates(JsonView templates) {
+  std::vector<std::string> names;
+  if (templates.present() && !templates.json().is_array()) {
+    return fail(Code::kInvalid, "spec.volumeClaimTemplates: must be of type array");
+  }
+  for (Json entry : templates.items()) {
+    const std::string path = fmt::format("spec.volumeClaimTemplates[{}]", names.size());
+    TRY(check_template_frame(entry, path));
+    TRY(admit_volume_claim_spec(place(entry, {"spec"}), path + ".spec"));
+    names.push_back(JsonView(entry)["metadata"]["name"].string());
+    if (!is_dns_label(names.back())) {
+      return fail(Code::kInvalid, "{}.metadata.name: must be a volume's name", path);
+    }
+  }
+  return names;
+}
+
+// Works on a copy, so that the stored template stays as its author wrote it.
+Result<> check_pod_template(Json pod, const std::vector<std::string>& claimed_volumes) {
+  TRY(check_template_frame(pod, "spec.template"));
+  TRY(refuse_keys_with(JsonView(pod)["metadata"], kE2bPrefix, "spec.template.metadata"));
+  Json& spec = place(pod, {"spec"});
+  for (const std::string& name : claimed_volumes) {
+    if (!is_mounted(spec, name)) {
+      return fail(Code::kInvalid, "spec.volumeClaimTemplates: no container mounts {}", quote(name));
+    }
+    if (has_named(JsonView(spec)["volumes"], name)) continue;
+    place_array(spec, {"volumes"}).emplace_back(JsonObject{{"name", name}});
+  }
+  TRY(admit_pod_spec(spec, "spec.template.spec"));
+  const std::string_view agent =
+      JsonView(pod)["metadata"]["annotations"][pod::kAgentAnnotation].text();
+  if (!agent.empty() && !has_named(JsonView(spec)["containers"], agent)) {
+    return fail(Code::kInvalid, "spec.template.metadata.annotations: {} names no container: {}",
+                pod::kAgentAnnotation, quote(agent));
+  }
+  return {};
+}
+
+Result<> check_runtimes(JsonView spec) {
+  for (const JsonView runtime : spec["runtimes"].items()) {
+    const std::string_view name = runtime["name"].text();
+    if (name != kAgentRuntime) return not_served("spec.runtimes", "the runtime " + quote(name));
+  }
+  return {};
+}
+
+Result<> check_blueprint(const Kind& kind, JsonView spec) {
+  TRY(check_runtimes(spec));
+  TRY_ASSIGN(const auto volumes, check_claim_templates(spec["volumeClaimTemplates"]));
+  const JsonView reference = spec["templateRef"];
+  if (!reference.present()) {
+    if (spec["template"].present()) return check_pod_template(spec["template"].json(), volumes);
+    return fail(Code::kInvalid, "spec.template{} is required",
+                &kind == &kinds::sandbox_template() ? "" : " or spec.templateRef");
+  }
+  if (spec["template"].present()) {
+    return fail(Code::kInvalid, "spec.template and spec.templateRef cannot both be given");
+  }
+  if (reference["kind"].text("SandboxTemplate") != "SandboxTemplate") {
+    return fail(Code::kInvalid, "spec.templateRef.kind: must be SandboxTemplate");
+  }
+  return {};
+}
+
+Result<> check_replicas(JsonView spec, int64_t least) {
+  const int64_t replicas = spec["replicas"].integer();
+  if (replicas >= least && replicas <= kMostReplicas) return {};
+  return fail(Code::kInvalid, "spec.replicas: must be from {} to {}", least, kMostReplicas);
+}
+
+Result<> admit_set(Object& set) {
+  TRY(check_replicas(set.spec(), 0));
+  Json& budget = place(set.json(), {"spec", "updateStrategy", "maxUnavailable"});
+  if (budget.is_null()) budget = "20%";
+  for (const std::string_view strategy : {"scaleStrategy", "updateStrategy"}) {
+    const JsonView amount = set.spec()[strategy]["maxUnavailable"];
+    if (!amount.present()) continue;
+    if (auto count = count_or_percent(amount, 1); !count) {
+      return count.error().within(fmt::format("spec.{}.maxUnavailable", strategy));
+    }
+  }
+  return {};
+}
+
+Result<> check_sandbox(JsonView spec, const Object* before) {
+  if (spec["paused"].flag()) return not_served("spec.paused", "pausing");
+  if (spec["pauseTime"].present()) return not_served("spec.pauseTime", "pausing");
+  if (before == nullptr) return {};
+  const JsonView old = before->spec();
+  if (old["template"]["spec"].json() != spec["template"]["spec"].json()) {
+    return not_served("spec.template.spec", "changing a sandbox's pod");
+  }
+  for (const std::string_view field : {"templateRef", "volumeClaimTemplates"}) {
+    if (old[field].json() != spec[field].json()) {
+      return not_served(fmt::format("spec.{}", field), "changing a sandbox's pod");
+    }
+  }
+  return {};
+}
+
+Result<> check_claim(JsonView spec, const Object* before) {
+  TRY(check_replicas(spec, 1));
+  TRY(check_runtimes(spec));
+  TRY(admit_labels_and_annotations(spec, "spec"));
+  TRY(refuse_keys_with(spec, kIdLabel, "spec"));
+  TRY(refuse_keys_with(spec, kE2bPrefix, "spec"));
+  TRY(refuse_keys_with(spec, "sandbar.dev/", "spec"));
+  if (before != nullptr && before->spec()["replicas"].json() != spec["replicas"].json()) {
+    return fail(Code::kInvalid, "spec.replicas: cannot change");
+  }
+  for (const std::string_view field : {"claimTimeout", "waitReadyTimeout"}) {
+    if (parse_duration(spec[field].text()).value() < 1s) {
+      return fail(Code::kInvalid, "spec.{}: must be at least 1s", field);
+    }
+  }
+  if (spec["skipInitRuntime"].flag() && !spec["envVars"].fields().empty()) {
+    return fail(Code::kInvalid, "spec.envVars: cannot reach a sandbox with skipInitRuntime");
+  }
+  if (auto env = check_env(spec["envVars"]); !env) return env.error().within("spec.envVars");
+  if (!spec["inplaceUpdate"].fields().empty()) {
+    return not_served("spec.inplaceUpdate", "changing a sandbox's pod");
+  }
+  if (!spec["dynamicVolumesMount"].items().empty()) {
+    return not_served("spec.dynamicVolumesMount", "mounting volumes into a running sandbox");
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> check_env(JsonView env) {
+  constexpr size_t kMostEnvBytes = size_t{96} << 10U;
+  for (const auto& [name, value] : env.string_map()) {
+    if (name.empty() || name.find('=') != std::string::npos ||
+        (name + value).find('\0') != std::string::npos) {
+      return fail(Code::kInvalid, "{} must have a name without '=', and hold no NUL", quote(name));
+    }
+  }
+  if (to_json(env.json()).size() > kMostEnvBytes) {
+    return fail(Code::kInvalid, "larger than {} KiB in all", kMostEnvBytes >> 10U);
+  }
+  return {};
+}
+
+Result<> admit(const Kind& kind, Object& object, const Object* before) {
+  if (&kind == &kinds::sandbox_claim()) return check_claim(object.spec(), before);
+  TRY(check_blueprint(kind, object.spec()));
+  if (&kind == &kinds::sandbox()) return check_sandbox(object.spec(), before);
+  if (object.name().size() > 63) {
+    return fail(Code::kInvalid, "metadata.name: must be at most 63 characters, to fit in a label");
+  }
+  return &kind == &kinds::sandbox_set() ? admit_set(object) : Result<>();
+}
+
+}  // namespace sandbar::kruise

@@ -1,0 +1,133 @@
+#include "store/cache.h"
+
+namespace sandbar {
+
+Cache::Cache(Executor& executor, Store& store, const Kind& kind)
+    : executor_(executor), store_(store), kind_(kind), became_synced_(executor) {
+  Watcher watcher;
+  watcher.replaced = [this](const Listing& listing) { replace(listing); };
+  watcher.written = [this](const ObjectPtr& object) {
+    watched_version_ = object->version();
+    put(object);
+  };
+  watcher.removed = [this](const ObjectPtr& object) {
+    watched_version_ = object->version();
+    const ObjectPtr held = find(object->key());
+    if (held && held->version() <= watched_version_) drop(held->key());
+  };
+  watch_ = store.watch(kind, std::move(watcher));
+}
+
+Task<> Cache::wait_synced() {
+  while (!synced_) co_await became_synced_.wait();
+}
+
+ObjectPtr Cache::find(const Key& key) const {
+  const auto found = objects_.find(key);
+  return found == objects_.end() ? nullptr : found->second;
+}
+
+Subscription Cache::listen(Listener listener) {
+  for (const auto& [key, object] : objects_) listener(nullptr, object);
+  const uint64_t id = next_listener_++;
+  listeners_.emplace(id, std::make_shared<Listener>(std::move(listener)));
+  return Subscription([this, id] { listeners_.erase(id); });
+}
+
+Task<Result<ObjectPtr>> Cache::create(Object object) {
+  co_return keep(co_await store_.create(kind_, std::move(object)));
+}
+
+Task<Result<ObjectPtr>> Cache::update(Object object) {
+  co_return keep(co_await store_.update(kind_, std::move(object)));
+}
+
+Task<Result<ObjectPtr>> Cache::patch(Key key, Json patch) {
+  co_return keep(co_await store_.patch(kind_, std::move(key), std::move(patch)));
+}
+
+Task<Result<ObjectPtr>> Cache::set_status(ObjectPtr object, Json status) {
+  if (object->status().json() == status) co_return object;
+  Object changed = *object;
+  place(changed.json(), {"status"}) = std::move(status);
+  co_return keep(co_await store_.update_status(kind_, std::move(changed)));
+}
+
+Task<Result<>> Cache::remove(ObjectPtr object, DeleteOptions options) {
+  const Key key = object->key();
+  options.uid = object->uid();
+  const Result<> removed = co_await store_.remove(kind_, key, options);
+  // Without a version, only another object of that name gives a conflict.
+  const bool replaced = options.version == 0 && removed.failed_with(Code::kConflict);
+  if (!removed && !removed.failed_with(Code::kNotFound) && !replaced) co_return removed;
+
+  // Until the watch tells how it ended, it shows as being deleted.
+  const ObjectPtr held = find(key);
+  if (held && held->uid() == options.uid && !held->deleting() && &kind_ != &kinds::pod()) {
+    auto marked = std::make_shared<Object>(*held);
+    place(marked->json(), {"metadata", "deletionTimestamp"}) = format_time(executor_.now());
+    objects_[key] = marked;
+    announce(held, marked);
+  }
+  co_return Result<>();
+}
+
+Task<Result<ObjectPtr>> Cache::refresh(Key key) {
+  co_return keep(co_await store_.get(kind_, std::move(key)));
+}
+
+Result<ObjectPtr> Cache::keep(Result<ObjectPtr> written) {
+  // If the watch is past this write, the object may have been removed since.
+  if (written && (*written)->version() > watched_version_) put(*written);
+  return written;
+}
+
+void Cache::put(const ObjectPtr& object) {
+  const Key key = object->key();
+  ObjectPtr before = find(key);
+  if (before && before->version() >= object->version()) return;
+  if (before && before->uid() != object->uid()) {
+    drop(key);
+    before = nullptr;
+  }
+  objects_[key] = object;
+  announce(before, object);
+}
+
+void Cache::drop(const Key& key) {
+  const auto removed = objects_.extract(key);
+  announce(removed.mapped(), nullptr);
+}
+
+void Cache::replace(const Listing& listing) {
+  watched_version_ = listing.version;
+  std::set<Key> listed;
+  for (const ObjectPtr& object : listing.items) listed.insert(object->key());
+  std::vector<Key> gone;
+  for (const auto& [key, object] : objects_) {
+    if (!listed.contains(key) && object->version() <= listing.version) gone.push_back(key);
+  }
+  for (const Key& key : gone) drop(key);
+  for (const ObjectPtr& object : listing.items) put(object);
+  synced_ = true;
+  became_synced_.notify();
+}
+
+void Cache::announce(const ObjectPtr& before, const ObjectPtr& after) {
+  // A listener may withdraw itself or another.
+  for (auto next = listeners_.begin(); next != listeners_.end();) {
+    const auto [id, listener] = *next;
+    (*listener)(before, after);
+    next = listeners_.upper_bound(id);
+  }
+}
+
+Cache& Caches::of(const Kind& kind) {
+  return caches_.try_emplace(&kind, executor_, store_, kind).first->second;
+}
+
+Task<> Caches::wait_synced() {
+  for (auto& entry : caches_) co_await entry.second.wait_synced();
+}
+
+}  // namespace sandbar

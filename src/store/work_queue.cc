@@ -1,0 +1,87 @@
+#include "store/work_queue.h"
+
+#include "base/log.h"
+
+namespace sandbar {
+
+WorkQueue::WorkQueue(Executor& executor, std::string name, size_t workers, Reconcile reconcile)
+    : executor_(executor),
+      name_(std::move(name)),
+      most_workers_(workers),
+      reconcile_(std::move(reconcile)) {}
+
+void WorkQueue::start() {
+  started_ = true;
+  hire();
+}
+
+void WorkQueue::add(const Key& key) {
+  Entry& entry = entries_[key];
+  if (std::exchange(entry.wanted, true) || entry.running) return;
+  waiting_.push_back(key);
+  hire();
+}
+
+void WorkQueue::add_at(const Key& key, Time time) {
+  Entry& entry = entries_[key];
+  if (entry.due && *entry.due <= time) return;
+  entry.due = time;
+  entry.timer = executor_.call_after(time - executor_.now(), [this, key] { add(key); });
+}
+
+// One worker at a time waits for its turn, and hires the next as it takes a key. So a long queue
+// goes one key a turn, and requests are served in between.
+void WorkQueue::hire() {
+  if (!started_ || hiring_ || waiting_.empty() || busy_ >= most_workers_) return;
+  hiring_ = true;
+  workers_.spawn(work());
+}
+
+Task<> WorkQueue::work() {
+  co_await next_turn(executor_);
+  const Key key = std::move(waiting_.front());
+  waiting_.pop_front();
+  Entry& entry = entries_[key];
+  entry = {.running = true, .failures = entry.failures};
+  hiring_ = false;
+  ++busy_;
+  hire();
+  const Result<> outcome = co_await attempt(key);
+  --busy_;
+  settle(key, outcome);
+  hire();
+}
+
+Task<Result<>> WorkQueue::attempt(Key key) {
+  try {
+    co_return co_await reconcile_(std::move(key));
+  } catch (const std::exception& error) {
+    co_return fail(Code::kInternal, "{}", error.what());
+  }
+}
+
+void WorkQueue::settle(const Key& key, const Result<>& outcome) {
+  Entry& entry = entries_[key];
+  entry.running = false;
+  entry.failures = outcome ? 0 : entry.failures + 1;
+  if (!outcome) {
+    // Losing a race to another writer is ordinary.
+    if (!outcome.failed_with(Code::kConflict)) {
+      log::warn("{} {}: {}", name_, key.to_string(), outcome.error().message);
+    }
+    add_at(key, executor_.now() + backoff(executor_, entry.failures));
+  }
+  if (entry.wanted) {
+    waiting_.push_back(key);
+  } else if (!entry.due) {
+    entries_.erase(key);
+  }
+}
+
+Duration backoff(Executor& executor, int failures) {
+  const Duration most = std::min<Duration>(10ms * (1 << std::clamp(failures - 1, 0, 12)), 30s);
+  const auto chance = static_cast<unsigned char>(executor.random_bytes(1)[0]);
+  return most / 2 + most * chance / 512;
+}
+
+}  // namespace sandbar
