@@ -1,5 +1,8 @@
 #include "node/images/image_name.h"
 
+#include <algorithm>
+#include <optional>
+
 #include "base/encoding.h"
 #include "base/text.h"
 

@@ -1,5 +1,7 @@
 #include "node/images/manifest.h"
 
+#include <algorithm>
+
 #include "base/digest.h"
 #include "node/images/image_name.h"
 

@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <sys/mount.h>
 
+#include <algorithm>
+#include <array>
 #include <thread>
 
 #include "base/digest.h"

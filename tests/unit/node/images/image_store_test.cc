@@ -2,6 +2,7 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "archives.h"

@@ -4,6 +4,8 @@
 #include <sys/mount.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
+
 #include "archives.h"
 #include "node/images/layer_tree.h"
 
