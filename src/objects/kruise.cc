@@ -51,6 +51,18 @@ std::string id_of(const Object& sandbox) {
   return id.empty() ? long_id(sandbox) : std::string(id);
 }
 
+std::string_view template_id_of(const Object& sandbox) {
+  for (const std::string_view name : {sandbox.annotation(kTemplateIdAnnotation),
+                                      sandbox.label(kPoolLabel), sandbox.label(kTemplateLabel)}) {
+    if (!name.empty()) return name;
+  }
+  return sandbox.spec()["templateRef"]["name"].text(sandbox.name());
+}
+
+std::string format_deadline(Time time) {
+  return format_time(time, time == std::chrono::floor<std::chrono::seconds>(time) ? 0 : 6);
+}
+
 Result<int64_t> count_or_percent(JsonView amount, int64_t total) {
   if (amount.integer(-1) >= 0) return amount.integer();
   const std::string_view text = amount.text();

@@ -26,6 +26,8 @@ inline constexpr std::string_view kLockAnnotation = "agents.kruise.io/lock";
 inline constexpr std::string_view kOwnerAnnotation = "agents.kruise.io/owner";
 inline constexpr std::string_view kClaimTimeAnnotation = "agents.kruise.io/claim-timestamp";
 
+// Ours: the name under which an E2B client asked for the sandbox's template.
+inline constexpr std::string_view kTemplateIdAnnotation = "sandbar.dev/template-id";
 // Ours, on a claimed Sandbox. The first is sealed; the others hold "true".
 inline constexpr std::string_view kEnvAnnotation = "sandbar.dev/env";
 inline constexpr std::string_view kSkipInitAnnotation = "sandbar.dev/skip-init";
@@ -47,6 +49,11 @@ State state_of(const Object& sandbox, Time now);
 std::string long_id(const Object& sandbox);
 // The id that E2B's clients know.
 std::string id_of(const Object& sandbox);
+// The template that E2B's clients know it by: the one asked for, else its pool.
+std::string_view template_id_of(const Object& sandbox);
+
+// For spec.shutdownTime: with a fraction only where it has one.
+std::string format_deadline(Time time);
 
 // A count, or a percentage of `total` rounded up.
 Result<int64_t> count_or_percent(JsonView amount, int64_t total);

@@ -193,12 +193,12 @@ Result<> check_env(JsonView env) {
 }
 
 Result<> admit(const Kind& kind, Object& object, const Object* before) {
+  if (&kind != &kinds::sandbox() && object.name().size() > 63) {
+    return fail(Code::kInvalid, "metadata.name: must be at most 63 characters, to fit in a label");
+  }
   if (&kind == &kinds::sandbox_claim()) return check_claim(object.spec(), before);
   TRY(check_blueprint(kind, object.spec()));
   if (&kind == &kinds::sandbox()) return check_sandbox(object.spec(), before);
-  if (object.name().size() > 63) {
-    return fail(Code::kInvalid, "metadata.name: must be at most 63 characters, to fit in a label");
-  }
   return &kind == &kinds::sandbox_set() ? admit_set(object) : Result<>();
 }
 

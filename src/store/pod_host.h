@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/task.h"
 #include "net/stream.h"
+#include "objects/object.h"
 
 namespace sandbar {
 
@@ -14,6 +15,12 @@ struct PodAddress {
   std::string uid;
   std::string ip;
 };
+
+// From a Sandbox's status.
+inline PodAddress pod_address_of(const Object& sandbox) {
+  const JsonView pod = sandbox.status()["podInfo"];
+  return {pod["podUID"].string(), pod["podIP"].string()};
+}
 
 // What only the place where a pod runs can do. Controllers, manager and gateway know no more of it.
 class PodHost {

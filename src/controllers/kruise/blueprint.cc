@@ -1,0 +1,127 @@
+#include "controllers/kruise/blueprint.h"
+
+#include "base/digest.h"
+#include "base/encoding.h"
+#include "base/envd.h"
+#include "objects/kruise.h"
+#include "objects/pod.h"
+
+namespace sandbar::kruise {
+namespace {
+
+std::string claim_name(const Object& sandbox, JsonView claim_template) {
+  return fmt::format("{}-{}", claim_template["metadata"]["name"].text(), sandbox.name());
+}
+
+// Keys that steer Sandbar are not a template's to set.
+void copy_unreserved(Object& to, JsonView metadata) {
+  for (const std::string_view field : {"labels", "annotations"}) {
+    for (const auto& [name, value] : metadata[field].fields()) {
+      if (name.starts_with(kPrefix) || name.starts_with("sandbar.dev/")) continue;
+      place(to.json(), {"metadata", field, name}) = value;
+    }
+  }
+}
+
+void erase_named(JsonArray& list, std::string_view name) {
+  for (auto* entry = list.begin(); entry != list.end();) {
+    entry = JsonView(*entry)["name"].text() == name ? list.erase(entry) : entry + 1;
+  }
+}
+
+}  // namespace
+
+Result<Json> blueprint_of(const Object& source, const Cache& templates) {
+  ObjectPtr referred;
+  if (const JsonView reference = source.spec()["templateRef"]; reference.present()) {
+    referred = templates.find({std::string(source.ns()), reference["name"].string()});
+    if (!referred) {
+      return fail(Code::kNotFound, "there is no SandboxTemplate {} in namespace {}",
+                  quote(reference["name"].text()), source.ns());
+    }
+  }
+  JsonObject blueprint;
+  for (const std::string_view field :
+       {"template", "volumeClaimTemplates", "persistentContents", "runtimes", "pauseStrategy"}) {
+    const JsonView own = source.spec()[field];
+    const JsonView chosen = own.present() || !referred ? own : referred->spec()[field];
+    if (chosen.present()) blueprint[field] = chosen.json();
+  }
+  return Json(std::move(blueprint));
+}
+
+Object make_sandbox(const Object& source, const Json& blueprint) {
+  Object sandbox = kinds::sandbox().make({std::string(source.ns()), ""});
+  place(sandbox.json(), {"metadata", "generateName"}) = fmt::format("{}-", source.name());
+  place(sandbox.json(), {"spec"}) = blueprint;
+  copy_unreserved(sandbox, JsonView(blueprint)["template"]["metadata"]);
+  if (source["kind"].text() == kinds::sandbox_set().name) {
+    sandbox.set_label(kPoolLabel, source.name());
+  }
+  sandbox.set_label(kTemplateLabel, source.spec()["templateRef"]["name"].text(source.name()));
+  sandbox.set_label(kRevisionLabel, revision_of(blueprint));
+  sandbox.set_label(kClaimedLabel, "false");
+  return sandbox;
+}
+
+Json pod_metadata_of(JsonView blueprint) {
+  const JsonView metadata = blueprint["template"]["metadata"];
+  return JsonObject{{"labels", metadata["labels"].fields()},
+                    {"annotations", metadata["annotations"].fields()}};
+}
+
+std::string_view agent_container_of(JsonView blueprint) {
+  const JsonView source = blueprint["template"];
+  return source["metadata"]["annotations"][pod::kAgentAnnotation].text(
+      source["spec"]["containers"].at(0)["name"].text());
+}
+
+bool wants_init(const Object& sandbox) {
+  return !is_pooled(sandbox) && sandbox.annotation(kSkipInitAnnotation) != "true";
+}
+
+Object make_pod(const Object& sandbox, const Json& blueprint, const Vault& vault) {
+  const JsonView source(blueprint);
+  Object pod = kinds::pod().make(sandbox.key());
+  for (const Json metadata = pod_metadata_of(source);
+       const auto& [field, entries] : metadata.get_object()) {
+    place(pod.json(), {"metadata", field}) = entries;
+  }
+  pod.set_controller(sandbox);
+  pod.set_label(kCreatedByLabel, "sandbox");
+  pod.set_label("pod-template-hash", revision_of(source["template"]["spec"].json()));
+
+  Json spec = source["template"]["spec"].json();
+  place(spec, {"automountServiceAccountToken"}) = false;
+  for (const JsonView claim : source["volumeClaimTemplates"].items()) {
+    const std::string_view name = claim["metadata"]["name"].text();
+    JsonArray& volumes = place_array(spec, {"volumes"});
+    erase_named(volumes, name);
+    Json volume = JsonObject{{"name", name}};
+    place(volume, {"persistentVolumeClaim", "claimName"}) = claim_name(sandbox, claim);
+    volumes.push_back(std::move(volume));
+  }
+  const std::string_view agent = agent_container_of(source);
+  for (Json& container : place_array(spec, {"containers"})) {
+    if (JsonView(container)["name"].text() != agent) continue;
+    pod.set_annotation(pod::kAgentAnnotation, agent);
+    JsonArray& env = place_array(container, {"env"});
+    erase_named(env, envd::kInitDigestVariable);
+    env.emplace_back(JsonObject{{"name", envd::kInitDigestVariable},
+                                {"value", to_hex(sha256(vault.init_secret(sandbox)))}});
+  }
+  if (agent.empty()) erase(pod.json(), {"metadata", "annotations", pod::kAgentAnnotation});
+  place(pod.json(), {"spec"}) = std::move(spec);
+  return pod;
+}
+
+Object make_volume_claim(const Object& sandbox, JsonView claim_template) {
+  Object claim =
+      kinds::volume_claim().make({std::string(sandbox.ns()), claim_name(sandbox, claim_template)});
+  copy_unreserved(claim, claim_template["metadata"]);
+  claim.set_controller(sandbox);
+  place(claim.json(), {"spec"}) = claim_template["spec"].json();
+  return claim;
+}
+
+}  // namespace sandbar::kruise

@@ -1,0 +1,207 @@
+#include "controllers/kruise/claim_controller.h"
+
+#include "objects/kruise.h"
+
+namespace sandbar::kruise {
+namespace {
+
+constexpr size_t kClaimWorkers = 500;
+constexpr int64_t kMostAtOnce = 50;
+constexpr Duration kRestAfterFailure = 2s;
+
+bool is_completed(const Object& claim) { return claim.status()["phase"].text() == "Completed"; }
+
+Key set_key_of(const Object& claim) {
+  return {std::string(claim.ns()), claim.spec()["templateName"].string()};
+}
+
+// By phase, which only advances: one that is in use and fails a probe must not be taken back.
+bool is_delivered(const Object& sandbox) {
+  return sandbox.status()["phase"].text("Pending") != "Pending";
+}
+
+// Admission has checked it.
+Duration duration_of(const Object& claim, std::string_view field) {
+  return parse_duration(claim.spec()[field].text()).value();
+}
+
+Order order_of(const Object& claim, ObjectPtr set) {
+  const JsonView spec = claim.spec();
+  Order order{.source = std::move(set),
+              .owner = std::string(claim.uid()),
+              .labels = spec["labels"].string_map(),
+              .annotations = spec["annotations"].string_map(),
+              .pod_labels = spec["labels"].string_map(),
+              .pod_annotations = spec["annotations"].string_map(),
+              .env = spec["envVars"].string_map(),
+              .shutdown_time = time_of(spec["shutdownTime"]),
+              .create_on_no_stock = spec["createOnNoStock"].flag(),
+              .keep_failed = spec["reserveFailedSandbox"].flag(),
+              .ready_time = duration_of(claim, "waitReadyTimeout")};
+  order.labels[std::string(kClaimNameLabel)] = claim.name();
+  if (spec["skipInitRuntime"].flag()) order.annotations[std::string(kSkipInitAnnotation)] = "true";
+  return order;
+}
+
+// Sandboxes that are being got side by side.
+struct Round {
+  explicit Round(Executor& executor) : progressed(executor) {}
+
+  Task<> track(Task<Result<ObjectPtr>> attempt) {
+    const Result<ObjectPtr> sandbox = co_await attempt;
+    if (!sandbox) outcome = sandbox.error();
+    progressed.notify();
+  }
+
+  Result<> outcome;
+  Signal progressed;
+  TaskGroup attempts;
+};
+
+}  // namespace
+
+ClaimController::ClaimController(const Context& context, Allocator& allocator)
+    : context_(context),
+      allocator_(allocator),
+      claims_(context.caches.of(kinds::sandbox_claim())),
+      sets_(context.caches.of(kinds::sandbox_set())),
+      sandboxes_(context.caches.of(kinds::sandbox())),
+      sandboxes_by_owner_(sandboxes_,
+                          [](const Object& sandbox) {
+                            const bool counts = !sandbox.label(kClaimNameLabel).empty() &&
+                                                sandbox.label(kReservedLabel).empty() &&
+                                                !sandbox.deleting();
+                            return std::string(counts ? sandbox.annotation(kOwnerAnnotation) : "");
+                          }),
+      open_claims_by_set_(claims_,
+                          [](const Object& claim) {
+                            return is_completed(claim) ? "" : set_key_of(claim).to_string();
+                          }),
+      queue_(context.executor, "sandbox claim", kClaimWorkers,
+             std::bind_front(&ClaimController::reconcile, this)) {
+  listening_.push_back(claims_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+    const Key key = (after ? after : before)->key();
+    if (!after || is_completed(*after)) resting_until_.erase(key);
+    queue_.add(key);
+  }));
+  listening_.push_back(sandboxes_.listen([this](const ObjectPtr&, const ObjectPtr& after) {
+    if (!after || state_of(*after, context_.executor.now()) != State::kAvailable) return;
+    const Key set{std::string(after->ns()), after->controller()["name"].string()};
+    for (const auto& [key, claim] : open_claims_by_set_.find(set.to_string())) queue_.add(key);
+  }));
+}
+
+Task<Result<>> ClaimController::reconcile(Key key) {
+  ObjectPtr claim = claims_.find(key);
+  if (!claim || claim->deleting()) co_return Result<>();
+  if (is_completed(*claim)) co_return co_await expire(claim);
+
+  Json status = claim->status().json();
+  place(status, {"observedGeneration"}) = claim->generation();
+  if (!claim->status()["claimStartTime"].present()) {
+    place(status, {"phase"}) = "Claiming";
+    place(status, {"claimedReplicas"}) = 0;
+    place(status, {"claimStartTime"}) = format_time(context_.executor.now(), 3);
+    CO_TRY_ASSIGN(claim, co_await claims_.set_status(claim, status));
+  }
+  const Time deadline = time_of(claim->status()["claimStartTime"]).value_or(claim->created()) +
+                        duration_of(*claim, "claimTimeout");
+  const ObjectPtr set = sets_.find(set_key_of(*claim));
+  if (const auto rest = resting_until_.find(key);
+      rest != resting_until_.end() && context_.executor.now() < std::min(rest->second, deadline)) {
+    queue_.add_at(key, std::min(rest->second, deadline));
+    co_return Result<>();
+  }
+  Result<> filled;
+  if (set && context_.executor.now() < deadline) filled = co_await fill(claim, set, deadline);
+
+  const int64_t wanted = claim->spec()["replicas"].integer();
+  const int64_t claimed = count_claimed(*claim);
+  const std::string progress = fmt::format("claimed {} of {} sandboxes", claimed, wanted);
+  if (claimed >= wanted) co_return co_await complete(claim, "AllReplicasClaimed", progress);
+  if (!set) {
+    co_return co_await complete(claim, "SandboxSetNotFound",
+                                fmt::format("there is no SandboxSet {} in namespace {}",
+                                            quote(set_key_of(*claim).name), key.ns));
+  }
+  const std::string message = filled ? claim->status()["message"].string()
+                                     : fmt::format("{}: {}", progress, filled.error().message);
+  if (context_.executor.now() >= deadline) {
+    co_return co_await complete(claim, "TimeoutReached", message.empty() ? progress : message);
+  }
+  // An empty pool needs no retry: a member that becomes ready is an event.
+  if (filled.failed_with(Code::kExhausted)) {
+    queue_.add_at(key, deadline);
+  } else {
+    resting_until_[key] = context_.executor.now() + kRestAfterFailure;
+    queue_.add(key);
+  }
+  place(status, {"claimedReplicas"}) = claimed;
+  place(status, {"message"}) = message;
+  CO_TRY(co_await claims_.set_status(claim, std::move(status)));
+  co_return Result<>();
+}
+
+Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadline) {
+  Order order = order_of(*claim, std::move(set));
+  const Duration ready_time = order.ready_time;
+  const auto bound_wait = [&] {
+    order.ready_time = std::min(ready_time, deadline - context_.executor.now());
+  };
+  const auto still_wanted = [&] {
+    const ObjectPtr now = claims_.find(claim->key());
+    return now && now->uid() == claim->uid() && context_.executor.now() < deadline;
+  };
+  bound_wait();
+  Round round(context_.executor);
+  int64_t missing = claim->spec()["replicas"].integer() - count_claimed(*claim);
+  // A restart may have left some between their claim and their start.
+  for (const Index::Objects own = sandboxes_by_owner_.find(claim->uid());
+       const auto& [key, sandbox] : own) {
+    if (is_delivered(*sandbox)) continue;
+    round.attempts.spawn(round.track(allocator_.finish(sandbox, order)));
+    --missing;
+  }
+  for (; missing > 0 && round.outcome && still_wanted(); --missing) {
+    bound_wait();
+    round.attempts.spawn(round.track(allocator_.claim(order)));
+    while (std::ssize(round.attempts) >= kMostAtOnce) co_await round.progressed.wait();
+  }
+  while (round.attempts.size() > 0) co_await round.progressed.wait();
+  co_return round.outcome;
+}
+
+// It never falls: a sandbox that was delivered and then removed is not claimed again.
+int64_t ClaimController::count_claimed(const Object& claim) const {
+  const int64_t started =
+      std::ranges::count_if(sandboxes_by_owner_.find(claim.uid()),
+                            [](const auto& own) { return is_delivered(*own.second); });
+  return std::max(started, claim.status()["claimedReplicas"].integer());
+}
+
+Task<Result<>> ClaimController::complete(ObjectPtr claim, std::string reason, std::string message) {
+  const Time now = context_.executor.now();
+  Json status = claim->status().json();
+  place(status, {"observedGeneration"}) = claim->generation();
+  place(status, {"phase"}) = "Completed";
+  place(status, {"claimedReplicas"}) = count_claimed(*claim);
+  place(status, {"completionTime"}) = format_time(now, 3);
+  place(status, {"message"}) = message;
+  if (reason == "TimeoutReached") {
+    set_condition(status, {"TimedOut", true, "ClaimTimeoutReached", message}, now);
+  }
+  set_condition(status, {"Completed", true, std::move(reason), std::move(message)}, now);
+  CO_TRY(co_await claims_.set_status(claim, std::move(status)));
+  co_return Result<>();
+}
+
+Task<Result<>> ClaimController::expire(ObjectPtr claim) {
+  const Duration keep = duration_of(*claim, "ttlAfterCompleted");
+  if (keep < 0s) co_return Result<>();
+  const Time end = time_of(claim->status()["completionTime"]).value_or(claim->created()) + keep;
+  if (end <= context_.executor.now()) co_return co_await claims_.remove(claim);
+  queue_.add_at(claim->key(), end);
+  co_return Result<>();
+}
+
+}  // namespace sandbar::kruise

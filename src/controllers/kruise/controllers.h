@@ -1,0 +1,38 @@
+#pragma once
+
+#include "controllers/kruise/claim_controller.h"
+#include "controllers/kruise/sandbox_controller.h"
+#include "controllers/kruise/set_controller.h"
+
+namespace sandbar::kruise {
+
+// The dialect's controllers, and what they share with the manager.
+class Controllers {
+ public:
+  explicit Controllers(const Context& context)
+      : stock_(context),
+        agents_(context),
+        allocator_(context, stock_, agents_),
+        sandboxes_(context, agents_),
+        sets_(context, stock_),
+        claims_(context, allocator_) {}
+
+  // Call it once the caches have filled.
+  void start() {
+    sandboxes_.start();
+    sets_.start();
+    claims_.start();
+  }
+
+  Allocator& allocator() { return allocator_; }
+
+ private:
+  Stock stock_;
+  AgentInit agents_;
+  Allocator allocator_;
+  SandboxController sandboxes_;
+  SetController sets_;
+  ClaimController claims_;
+};
+
+}  // namespace sandbar::kruise

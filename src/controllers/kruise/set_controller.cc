@@ -1,0 +1,159 @@
+#include "controllers/kruise/set_controller.h"
+
+#include "controllers/kruise/blueprint.h"
+#include "objects/kruise.h"
+
+namespace sandbar::kruise {
+namespace {
+
+constexpr size_t kSetWorkers = 3;
+// A large change goes in rounds, each planned afresh, so that an edit takes effect midway.
+constexpr int64_t kMostPerRound = 64;
+constexpr Duration kLossMemory = 2min;
+constexpr std::string_view kFailureCondition = "ReplicaFailure";
+
+using Age = Stock::Age;
+
+}  // namespace
+
+std::string referred_template(const Object& set) {
+  const JsonView name = set.spec()["templateRef"]["name"];
+  return name.present() ? Key{std::string(set.ns()), name.string()}.to_string() : "";
+}
+
+SetController::SetController(const Context& context, Stock& stock)
+    : context_(context),
+      stock_(stock),
+      sets_(context.caches.of(kinds::sandbox_set())),
+      sandboxes_(context.caches.of(kinds::sandbox())),
+      templates_(context.caches.of(kinds::sandbox_template())),
+      sets_by_template_(sets_, referred_template),
+      queue_(context.executor, "sandbox set", kSetWorkers,
+             std::bind_front(&SetController::reconcile, this)) {
+  listening_.push_back(sets_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+    if (before && after && before->generation() == after->generation()) return;
+    const Key key = (after ? after : before)->key();
+    losses_.erase(key);
+    queue_.add(key);
+  }));
+  listening_.push_back(sandboxes_.listen(std::bind_front(&SetController::member_changed, this)));
+  listening_.push_back(templates_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+    for (const auto& [key, set] :
+         sets_by_template_.find((after ? after : before)->key().to_string())) {
+      losses_.erase(key);
+      queue_.add(key);
+    }
+  }));
+}
+
+void SetController::member_changed(const ObjectPtr& before, const ObjectPtr& after) {
+  for (const ObjectPtr& sandbox : {before, after}) {
+    if (!sandbox || !is_pooled(*sandbox)) continue;
+    queue_.add_at({std::string(sandbox->ns()), sandbox->controller()["name"].string()},
+                  context_.executor.now() + kAfterTheAnswer);
+  }
+}
+
+Task<Result<>> SetController::reconcile(Key key) {
+  const ObjectPtr set = sets_.find(key);
+  if (!set || set->deleting()) co_return Result<>();
+  const Result<Json> blueprint = blueprint_of(*set, templates_);
+  const std::string revision = blueprint ? revision_of(*blueprint) : "";
+  Result<> outcome;
+  if (blueprint) {
+    outcome = co_await converge(set, *blueprint, revision);
+  } else {
+    outcome = blueprint.error();
+  }
+  CO_TRY(co_await sets_.set_status(set, status_of(*set, revision, outcome)));
+  // A missing template needs no retry: its arrival is an event.
+  co_return blueprint ? outcome : Result<>();
+}
+
+Task<Result<>> SetController::converge(ObjectPtr set, const Json& blueprint,
+                                       const std::string& revision) {
+  for (const Age age : {Age::kOutdated, Age::kCurrent}) {
+    CO_TRY_ASSIGN(const int64_t dead,
+                  co_await remove_members(set, revision, age, Stock::kDead, kMostPerRound));
+    if (dead > 0 && age == Age::kCurrent) note_loss(set->key());
+  }
+  const JsonView spec = set->spec();
+  plan::PoolState pool{.wanted = spec["replicas"].integer(),
+                       .current = stock_.count(*set, revision, Age::kCurrent),
+                       .outdated = stock_.count(*set, revision, Age::kOutdated)};
+  if (const JsonView limit = spec["scaleStrategy"]["maxUnavailable"]; limit.present()) {
+    CO_TRY_ASSIGN(pool.start_budget, count_or_percent(limit, pool.wanted));
+  }
+  CO_TRY_ASSIGN(pool.update_budget,
+                count_or_percent(spec["updateStrategy"]["maxUnavailable"], pool.wanted));
+  const plan::PoolActions actions = plan::plan_pool(pool);
+
+  // Each write below is an event, which brings the next round.
+  for (const Age age : {Age::kOutdated, Age::kCurrent}) {
+    const plan::Tally tally =
+        age == Age::kCurrent ? actions.remove_current : actions.remove_outdated;
+    CO_TRY(co_await remove_members(set, revision, age, Stock::kStarting, tally.starting));
+    CO_TRY(co_await remove_members(set, revision, age, Stock::kReady, tally.ready));
+  }
+  if (const auto losses = losses_.find(set->key());
+      losses != losses_.end() && losses->second.resume > context_.executor.now()) {
+    queue_.add_at(set->key(), losses->second.resume);
+    co_return Result<>();
+  }
+  for (int64_t made = 0; made < std::min(actions.create, kMostPerRound); ++made) {
+    Object member = make_sandbox(*set, blueprint);
+    member.set_controller(*set);
+    CO_TRY(co_await sandboxes_.create(std::move(member)));
+    co_await next_turn(context_.executor);
+  }
+  co_return Result<>();
+}
+
+Task<Result<int64_t>> SetController::remove_members(ObjectPtr set, const std::string& revision,
+                                                    Age age, Stock::Grade grade, int64_t most) {
+  int64_t removed = 0;
+  for (; removed < std::min(most, kMostPerRound); ++removed) {
+    const ObjectPtr member = stock_.take(*set, revision, age, grade);
+    if (!member) break;
+    // At this version alone: a claim may have won it since.
+    const DeleteOptions unclaimed{.version = member->version()};
+    if (const Result<> done = co_await sandboxes_.remove(member, unclaimed); !done) {
+      stock_.put_back(member->key());
+      co_return done.error();
+    }
+  }
+  co_return removed;
+}
+
+void SetController::note_loss(const Key& key) {
+  const Time now = context_.executor.now();
+  Losses& losses = losses_[key];
+  losses.count = now - losses.last < kLossMemory ? losses.count + 1 : 1;
+  losses.last = now;
+  losses.resume = now + backoff(context_.executor, losses.count);
+}
+
+Json SetController::status_of(const Object& set, const std::string& revision,
+                              const Result<>& outcome) const {
+  const plan::Tally current = stock_.count(set, revision, Age::kCurrent);
+  const plan::Tally outdated = stock_.count(set, revision, Age::kOutdated);
+  Json status = JsonObject{
+      {"observedGeneration", set.generation()},
+      {"replicas", current.total() + outdated.total()},
+      {"availableReplicas", current.ready + outdated.ready},
+      {"updatedReplicas", current.total()},
+      {"updatedAvailableReplicas", current.ready},
+      {"updateRevision", revision},
+      {"currentRevision",
+       set.spec()["templateRef"]["name"].text(fmt::format("{}-{}", set.name(), revision))},
+      {"selector", fmt::format("{}={},{}=false", kPoolLabel, set.name(), kClaimedLabel)}};
+  if (!outcome && !outcome.failed_with(Code::kConflict)) {
+    place(status, {"conditions"}) = set.status()["conditions"].json();
+    set_condition(status,
+                  {std::string(kFailureCondition), true, "FailedCreate", outcome.error().message},
+                  context_.executor.now());
+  }
+  return status;
+}
+
+}  // namespace sandbar::kruise

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "controllers/kruise/stock.h"
+#include "store/index.h"
+#include "store/work_queue.h"
+
+namespace sandbar::kruise {
+
+// Keeps each SandboxSet at its number of unclaimed members, made from its present template.
+class SetController {
+ public:
+  SetController(const Context& context, Stock& stock);
+  void start() { queue_.start(); }
+
+ private:
+  // Members that keep dying are replaced more and more slowly.
+  struct Losses {
+    int count = 0;
+    Time last;
+    Time resume;
+  };
+
+  void member_changed(const ObjectPtr& before, const ObjectPtr& after);
+  Task<Result<>> reconcile(Key key);
+  Task<Result<>> converge(ObjectPtr set, const Json& blueprint, const std::string& revision);
+  // Gives how many it removed.
+  Task<Result<int64_t>> remove_members(ObjectPtr set, const std::string& revision, Stock::Age age,
+                                       Stock::Grade grade, int64_t most);
+  void note_loss(const Key& key);
+  [[nodiscard]] Json status_of(const Object& set, const std::string& revision,
+                               const Result<>& outcome) const;
+
+  Context context_;
+  Stock& stock_;
+  Cache& sets_;
+  Cache& sandboxes_;
+  Cache& templates_;
+  Index sets_by_template_;
+  std::map<Key, Losses> losses_;
+  WorkQueue queue_;
+  std::vector<Subscription> listening_;
+};
+
+// For an Index of SandboxSets: "<namespace>/<name>" of the SandboxTemplate referred to.
+std::string referred_template(const Object& set);
+
+}  // namespace sandbar::kruise

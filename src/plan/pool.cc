@@ -1,0 +1,36 @@
+#include "plan/pool.h"
+
+#include <algorithm>
+
+namespace sandbar::plan {
+
+PoolActions plan_pool(const PoolState& pool) {
+  PoolActions actions;
+  int64_t surplus = pool.current.total() + pool.outdated.total() - pool.wanted;
+  if (surplus > 0) {
+    const auto shed = [&surplus](int64_t present) {
+      const int64_t count = std::min(present, surplus);
+      surplus -= count;
+      return count;
+    };
+    // Least worth keeping first.
+    actions.remove_outdated.starting = shed(pool.outdated.starting);
+    actions.remove_outdated.ready = shed(pool.outdated.ready);
+    actions.remove_current.starting = shed(pool.current.starting);
+    actions.remove_current.ready = shed(pool.current.ready);
+    return actions;
+  }
+
+  const int64_t missing = -surplus;
+  const int64_t starting = pool.current.starting + pool.outdated.starting;
+  actions.create = std::clamp<int64_t>(pool.start_budget - starting, 0, missing);
+  if (pool.update_budget > 0) {
+    // These serve nobody, and may never start if their template was broken.
+    actions.remove_outdated.starting = pool.outdated.starting;
+    actions.remove_outdated.ready =
+        std::clamp<int64_t>(pool.update_budget - starting - missing, 0, pool.outdated.ready);
+  }
+  return actions;
+}
+
+}  // namespace sandbar::plan
