@@ -1,1 +1,10 @@
-sandbar_library(agent sandbar_net)
+find_library(STATIC_ZLIB libz.a REQUIRED)
+sandbar_library(agent sandbar_net ${STATIC_ZLIB})
+
+add_executable(sandbar-agent main.cc)
+target_link_libraries(sandbar-agent PRIVATE sandbar_agent ${STATIC_CRYPTO})
+target_precompile_headers(sandbar-agent REUSE_FROM sandbar_pch)
+if(SANDBAR_STATIC_AGENT)
+  # Not position-independent: with nothing to relocate, all agents share all but a few pages.
+  target_link_options(sandbar-agent PRIVATE -static -s)
+endif()

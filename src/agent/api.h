@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "agent/filesystem_service.h"
+#include "agent/process_service.h"
+
+namespace sandbar::agent {
+
+// Admits and routes every request.
+class Api {
+ public:
+  Api(net::Loop& loop, Reaper& reaper, Settings& settings);
+
+  Task<> handle(net::Exchange& exchange);
+
+ private:
+  // Each answers the request, or fails and leaves that to handle().
+  Task<Result<>> route(net::Exchange& exchange);
+  Task<Result<>> route_host(net::Exchange& exchange);
+  Task<Result<>> route_files(net::Exchange& exchange);
+
+  void trim_memory_soon();
+
+  net::Loop& loop_;
+  Settings& settings_;
+  ProcessService processes_;
+  FilesystemService filesystem_;
+  std::vector<Method> methods_;
+  std::optional<Subscription> trim_;
+};
+
+}  // namespace sandbar::agent

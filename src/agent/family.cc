@@ -1,0 +1,114 @@
+#include "agent/family.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <set>
+
+#include "agent/bounds.h"
+#include "agent/folder.h"
+#include "agent/waits.h"
+#include "base/text.h"
+
+namespace sandbar::agent {
+namespace {
+
+struct Sighting {
+  pid_t pid = 0;
+  pid_t parent = 0;
+  pid_t session = 0;
+  bool zombie = false;
+  bool marked = false;
+};
+
+bool has_mark(pid_t pid, rlim_t mark) {
+  // Unlike prlimit(), this needs no capability for another user's process.
+  const auto limits = read_file(fmt::format("/proc/{}/limits", pid));
+  return limits && limits->find(fmt::format(" {} ", mark)) != std::string::npos;
+}
+
+std::optional<Sighting> sight(pid_t pid, const Family& family) {
+  const auto stat = read_file(fmt::format("/proc/{}/stat", pid));
+  if (!stat) return std::nullopt;
+  // "pid (name) state parent group session ...", where the name may hold anything.
+  const auto fields = split(std::string_view(*stat).substr(stat->rfind(')') + 1), ' ');
+  if (fields.size() < 5) return std::nullopt;
+  return Sighting{.pid = pid,
+                  .parent = parse_number<pid_t>(fields[2]).value_or(0),
+                  .session = parse_number<pid_t>(fields[4]).value_or(0),
+                  .zombie = fields[1] == "Z" || fields[1] == "X",
+                  .marked = family.mark && has_mark(pid, *family.mark)};
+}
+
+// The numbers in a /proc of another pid namespace would name the wrong processes.
+bool proc_is_ours() {
+  std::array<char, 16> self{};
+  return ::readlink("/proc/self", self.data(), self.size() - 1) > 0 &&
+         parse_number<pid_t>(self.data()) == ::getpid();
+}
+
+Task<std::vector<Sighting>> sight_all(Executor& executor, Family family) {
+  std::vector<Sighting> all;
+  if (!proc_is_ours()) co_return all;
+  Pacer pacer(executor);
+  for (const pid_t pid : numbers_in("/proc")) {
+    if (const auto seen = sight(pid, family)) all.push_back(*seen);
+    co_await pacer.breathe();
+  }
+  co_return all;
+}
+
+// Kills the members among `others`, and tells how many were alive. Adds their sessions to
+// `sessions`: a process can only be in the session of its command or in one made by the family.
+size_t kill_members(std::vector<Sighting> others, std::set<pid_t>& sessions) {
+  std::set<pid_t> members;
+  size_t alive = 0;
+  const auto kill_if_member = [&](const Sighting& one) {
+    if (!one.marked && !sessions.contains(one.session) && !members.contains(one.parent)) {
+      return false;
+    }
+    members.insert(one.pid);
+    if (one.session != 0) sessions.insert(one.session);
+    ::kill(one.pid, SIGKILL);  // What looks like a zombie may still have threads.
+    alive += one.zombie ? 0 : 1;
+    return true;
+  };
+  while (std::erase_if(others, kill_if_member) > 0) {
+  }
+  return alive;
+}
+
+}  // namespace
+
+std::optional<rlim_t> new_mark(Executor& executor) {
+  rlimit own{};
+  if (::getrlimit(RLIMIT_LOCKS, &own) != 0 || own.rlim_max < (rlim_t{1} << 40U))
+    return std::nullopt;
+  const rlim_t half = std::min(own.rlim_max, rlim_t{1} << 62U) / 2;
+  rlim_t random = 0;
+  std::memcpy(&random, executor.random_bytes(sizeof random).data(), sizeof random);
+  return half + random % half;
+}
+
+Task<Result<>> kill_family(Executor& executor, Family family) {
+  const Time deadline = executor.now() + kKillTime;
+  std::set<pid_t> sessions{family.leader};
+  // Stopped, not killed: the dead lose their children, and with that one of the signs.
+  ::kill(-family.leader, SIGSTOP);
+  for (Duration pause = 200us;; pause = std::min<Duration>(pause * 2, 50ms)) {
+    std::vector<Sighting> all = co_await sight_all(executor, family);
+    ::kill(-family.leader, SIGKILL);
+    const size_t alive = kill_members(std::move(all), sessions);
+    if (alive == 0) co_return {};
+    if (executor.now() > deadline) {
+      co_return fail(Code::kInternal, "{} processes of command {} still live {} s after SIGKILL",
+                     alive, family.leader, kKillTime / 1s);
+    }
+    co_await sleep_for(executor, pause);
+  }
+}
+
+}  // namespace sandbar::agent

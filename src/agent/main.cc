@@ -1,0 +1,109 @@
+#include <malloc.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "agent/api.h"
+#include "agent/bounds.h"
+#include "agent/tunnel.h"
+
+namespace sandbar::agent {
+namespace {
+
+constexpr int kUsageStatus = 2;
+constexpr int kCannotRunStatus = 127;
+
+StringMap own_environment() {
+  StringMap variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace(cut(*entry, '='));
+  return variables;
+}
+
+Result<Fd> open_listener(const Options& options) {
+  if (!options.listen_fd) return net::listen(options.listen);
+  const auto address = net::local_address(*options.listen_fd);
+  if (!address) return address.error().within(fmt::format("--listen-fd {}", *options.listen_fd));
+  return Fd(*options.listen_fd);
+}
+
+// Starts the container's own program as it would have run without the agent.
+Result<pid_t> start_command(const Options& options, const Settings& settings) {
+  Launch launch{.argv = options.command, .environment = settings.environment()};
+  TRY_ASSIGN(const Accounts accounts, Accounts::load());
+  TRY_ASSIGN(launch.account, options.user.empty() ? accounts.own() : accounts.find(options.user));
+  launch.environment.try_emplace("HOME", launch.account.home);
+  launch.cwd = options.workdir.empty() ? "." : options.workdir;
+  return spawn(launch);
+}
+
+int complain(const Error& error, int status) {
+  (void)write_all(STDERR_FILENO, fmt::format("sandbar-agent: {}\n", error.message));
+  return status;
+}
+
+// The kernel frees everything faster than destructors would.
+[[noreturn]] void exit_like(int wait_status) {
+  ::_exit(WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status));
+}
+
+void handle_signal(std::optional<pid_t> command, int signal, pid_t sender) {
+  if (command) {
+    ::kill(*command, signal);
+    return;
+  }
+  // Like any pid 1, it outlives a stray `kill 1` or `pkill` from inside.
+  const bool from_inside = ::getpid() == 1 && sender != 0;
+  if ((signal == SIGTERM || signal == SIGINT) && !from_inside) exit_like(0);
+}
+
+// Returns only if the agent cannot start.
+Result<int> serve(const Options& options) {
+  TRY(seal_descriptors());
+  TRY_ASSIGN(Fd listener, open_listener(options));
+  ::umask(022);
+  // Fixed, or one large message would teach the allocator to keep that much for good.
+  ::mallopt(M_MMAP_THRESHOLD, 256 * kKibibyte);
+  ::mallopt(M_TRIM_THRESHOLD, kMebibyte);
+
+  net::Loop loop;
+  std::optional<pid_t> command;
+  TRY_ASSIGN(const auto reaper, Reaper::start(loop, [&command](int signal, pid_t sender) {
+               handle_signal(command, signal, sender);
+             }));
+  Settings settings(options, own_environment());
+  Api api(loop, *reaper, settings);
+  TRY_ASSIGN(const auto server,
+             net::HttpServer::start(loop, std::move(listener), std::bind_front(&Api::handle, &api),
+                                    {.connections = kMaxConnections}));
+  TaskGroup stdio;
+  if (options.mux_stdio) {
+    TRY_ASSIGN(Task<> mux, serve_mux_stdio(loop));
+    stdio.spawn(std::move(mux));
+  }
+  if (!options.command.empty()) {
+    const auto started = start_command(options, settings);
+    if (!started) return complain(started.error(), kCannotRunStatus);
+    command = *started;
+    reaper->on_exit(*started, exit_like);
+  }
+  loop.run();
+  return 0;
+}
+
+int run(const std::vector<std::string>& words) {
+  const auto options = parse_options(words);
+  if (!options) {
+    return complain(fail(Code::kInvalid, "{}\n{}", options.error().message, trim(kUsage)),
+                    kUsageStatus);
+  }
+  if (options->help) return write_all(STDOUT_FILENO, kUsage) ? 0 : 1;
+  const Result<int> status = serve(*options);
+  return status ? *status : complain(status.error(), 1);
+}
+
+}  // namespace
+}  // namespace sandbar::agent
+
+int main(int argc, char** argv) { return sandbar::agent::run({argv + 1, argv + argc}); }

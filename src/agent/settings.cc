@@ -1,0 +1,133 @@
+#include "agent/settings.h"
+
+#include <unistd.h>
+
+#include "agent/folder.h"
+#include "agent/message.h"
+#include "base/digest.h"
+#include "base/encoding.h"
+#include "base/envd.h"
+#include "net/envd_signature.h"
+
+namespace sandbar::agent {
+namespace {
+
+constexpr std::string_view kDefaultSearchPath =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+std::string normal_path(std::string_view absolute) {
+  std::string normal;
+  for (const std::string_view step : split(absolute, '/')) {
+    if (step == "..") {
+      normal.resize(normal.empty() ? 0 : normal.rfind('/'));
+    } else if (!step.empty() && step != ".") {
+      normal.append("/").append(step);
+    }
+  }
+  return normal.empty() ? "/" : normal;
+}
+
+Result<Account> fallback_account(const Accounts& accounts) {
+  // Only root could become "user".
+  if (auto user = accounts.find("user"); user && ::geteuid() == 0) return user;
+  return accounts.own();
+}
+
+}  // namespace
+
+Result<std::string> Caller::resolve(std::string_view path) const {
+  if (path.empty()) path = workdir;
+  if (path.find('\0') != std::string_view::npos) {
+    return fail(Code::kInvalid, "path {} holds a NUL byte", quote(path));
+  }
+  if (path.starts_with('/')) return normal_path(path);
+  if (path == "~" || path.starts_with("~/")) path.remove_prefix(1);
+  return normal_path(join_path(account.home, path));
+}
+
+Result<> check_variables(const StringMap& variables) {
+  for (const auto& [name, value] : variables) {
+    if (name.empty() || name.find('=') != std::string::npos) {
+      return fail(Code::kInvalid, "{} cannot be the name of a variable", quote(name));
+    }
+    if (name.find('\0') != std::string::npos || value.find('\0') != std::string::npos) {
+      return fail(Code::kInvalid, "variable {} holds a NUL byte", quote(name));
+    }
+  }
+  return {};
+}
+
+Settings::Settings(const Options& options, StringMap environment)
+    : environment_(std::move(environment)),
+      container_user_(options.user),
+      container_workdir_(options.workdir == "/" ? "" : options.workdir) {
+  if (const auto digest = environment_.extract(std::string(envd::kInitDigestVariable))) {
+    init_digest_ = to_lower(digest.mapped());
+  }
+  environment_.try_emplace("PATH", kDefaultSearchPath);
+}
+
+Result<> Settings::admit_host(const net::RequestHead& request) const {
+  if (init_digest_.empty()) {
+    return fail(Code::kUnauthenticated, "the agent was started without {}",
+                envd::kInitDigestVariable);
+  }
+  if (secrets_equal(to_hex(sha256(request.headers.get(envd::kInitHeader))), init_digest_))
+    return {};
+  return fail(Code::kUnauthenticated, "{} is missing or wrong", envd::kInitHeader);
+}
+
+Result<> Settings::admit(const net::RequestHead& request) const {
+  if (!initialized_) return fail(Code::kUnauthenticated, "the sandbox is not initialized yet");
+  if (token_.empty() || secrets_equal(request.headers.get(envd::kTokenHeader), token_)) return {};
+  return fail(Code::kUnauthenticated, "unauthorized access: {} is missing or wrong",
+              envd::kTokenHeader);
+}
+
+Result<> Settings::admit_signed(const net::RequestHead& request, Time now) const {
+  if (token_.empty() || !request.headers.get(envd::kTokenHeader).empty()) return admit(request);
+  return net::check_envd_signature(request, token_, now);
+}
+
+Result<> Settings::init(std::string_view body) {
+  TRY_ASSIGN(const Json json, parse_message(body, R"({"accessToken": "", "envVars": {"*": ""},
+                                                     "defaultUser": "", "defaultWorkdir": ""})"));
+  const JsonView message(json);
+  StringMap variables = message["envVars"].present() ? message["envVars"].string_map() : variables_;
+  TRY(check_variables(variables));
+  variables_ = std::move(variables);
+  variables_.try_emplace("E2B_SANDBOX", "true");
+  token_ = std::string(message["accessToken"].text(token_));
+  user_ = std::string(message["defaultUser"].text(user_));
+  workdir_ = std::string(message["defaultWorkdir"].text(workdir_));
+  initialized_ = true;
+  return {};
+}
+
+Result<Caller> Settings::caller(std::string_view name) const {
+  if (name.empty()) name = user_.empty() ? container_user_ : user_;
+  TRY_ASSIGN(Accounts accounts, Accounts::load());
+  TRY_ASSIGN(Account account, name.empty() ? fallback_account(accounts) : accounts.find(name));
+  return Caller{std::move(accounts), std::move(account),
+                workdir_.empty() ? container_workdir_ : workdir_};
+}
+
+Result<Caller> Settings::caller(const net::RequestHead& request) const {
+  const auto [scheme, credentials] = cut(request.headers.get("Authorization"), ' ');
+  if (!equal_ignoring_case(scheme, "Basic")) return caller("");
+  const auto decoded = from_base64(trim(credentials));
+  if (!decoded) return fail(Code::kUnauthenticated, "the Authorization header is not base64");
+  return caller(cut(*decoded, ':').first);
+}
+
+StringMap Settings::environment_for(const Account& account, const StringMap& requested) const {
+  const StringMap identity{
+      {"HOME", account.home}, {"LOGNAME", account.name}, {"USER", account.name}};
+  StringMap merged = requested;
+  for (const StringMap* weaker : {&variables_, &identity, &environment_}) {
+    merged.insert(weaker->begin(), weaker->end());
+  }
+  return merged;
+}
+
+}  // namespace sandbar::agent

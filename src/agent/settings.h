@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+
+#include "agent/accounts.h"
+#include "agent/options.h"
+#include "base/text.h"
+#include "net/http.h"
+
+namespace sandbar::agent {
+
+// Whom a request acts as.
+struct Caller {
+  Accounts accounts;
+  Account account;
+  std::string workdir;  // Empty unless the sandbox has one.
+
+  // An absolute, normal path. "~" and relative paths start at home; an empty path is the workdir.
+  [[nodiscard]] Result<std::string> resolve(std::string_view path) const;
+};
+
+// Refuses a name or a value that an environment cannot hold.
+Result<> check_variables(const StringMap& variables);
+
+// What the agent was started with and what /init has told it since, and so who may do what.
+class Settings {
+ public:
+  Settings(const Options& options, StringMap environment);
+
+  // Whether the request comes from the host, which alone knows the init secret.
+  [[nodiscard]] Result<> admit_host(const net::RequestHead& request) const;
+  [[nodiscard]] Result<> admit(const net::RequestHead& request) const;
+  // For /files, where a signature may stand in for the token.
+  [[nodiscard]] Result<> admit_signed(const net::RequestHead& request, Time now) const;
+
+  // A field that `body` leaves out keeps its value.
+  Result<> init(std::string_view body);
+  [[nodiscard]] bool initialized() const { return initialized_; }
+
+  // An empty name is the default user.
+  [[nodiscard]] Result<Caller> caller(std::string_view name) const;
+  // The user that the Authorization header names.
+  [[nodiscard]] Result<Caller> caller(const net::RequestHead& request) const;
+
+  // The agent's own, less the init digest.
+  [[nodiscard]] const StringMap& environment() const { return environment_; }
+  [[nodiscard]] const StringMap& variables() const { return variables_; }
+  [[nodiscard]] StringMap environment_for(const Account& account, const StringMap& requested) const;
+
+ private:
+  StringMap environment_;
+  std::string init_digest_;
+  bool initialized_ = false;
+  std::string token_;
+  StringMap variables_;
+  std::string container_user_;
+  std::string container_workdir_;
+  std::string user_;
+  std::string workdir_;
+};
+
+}  // namespace sandbar::agent
