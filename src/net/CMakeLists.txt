@@ -1,1 +1,1 @@
-sandbar_library(net sandbar_base Boost::url)
+sandbar_library(net sandbar_base)

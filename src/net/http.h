@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +23,9 @@ class Headers {
   // The first value of that name, or empty.
   [[nodiscard]] std::string_view get(std::string_view name) const;
   [[nodiscard]] bool has(std::string_view name) const;
+  [[nodiscard]] size_t count(std::string_view name) const;
+  // Whether a comma-separated header, such as Connection, lists `token` in any case.
+  [[nodiscard]] bool lists(std::string_view name, std::string_view token) const;
   void add(std::string_view name, std::string_view value);
   void set(std::string_view name, std::string_view value);
   void erase(std::string_view name);
@@ -42,6 +46,12 @@ struct RequestHead {
   [[nodiscard]] std::vector<Headers::Field> query() const;
   // The first parameter of that name.
   [[nodiscard]] std::optional<std::string> parameter(std::string_view name) const;
+};
+
+struct ResponseHead {
+  int status = 200;
+  Headers headers;
+  std::optional<uint64_t> length;  // As declared, even in answer to HEAD.
 };
 
 struct Response {

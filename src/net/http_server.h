@@ -35,7 +35,7 @@ class Exchange {
   // ends.
   virtual Task<Result<Stream*>> upgrade(int status, Headers headers) = 0;
 
-  // Ends when the client has gone. Call it only once the request's body has been read.
+  // Ends when the client has gone. It counts as a read: only one may be pending at a time.
   virtual Task<> disconnected() = 0;
 };
 
@@ -46,7 +46,11 @@ struct ServerLimits {
   size_t head_bytes = size_t{64} << 10U;
   size_t connections = 8192;
   Duration head_time = 30s;   // From a request's first byte to the end of its head.
-  Duration idle_time = 640s;  // Between requests.
+  Duration idle_time = 640s;  // Between requests. The first must begin within `head_time`.
+  Duration body_time = 120s;  // For read_body(). A streamed body may take as long as it likes.
+  // How long the input of a closing connection is discarded, so that a client which is still
+  // sending gets to read its answer.
+  Duration linger_time = 10s;
 };
 
 // Serves until it is destroyed, which cancels the handlers.

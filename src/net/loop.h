@@ -9,12 +9,15 @@
 namespace sandbar::net {
 
 // The real executor: one thread's event loop. It starts no thread until run_blocking() is used.
+// It must outlive its timers and descriptors. Its destructor gives blocking work 10 s to end, and
+// then abandons it, which is safe only because the process is about to exit.
 class Loop final : public Executor {
  public:
   Loop();
   ~Loop() override;
 
-  // Runs callbacks until stop().
+  // Runs callbacks until stop(), even one called beforehand. An exception from a callback is
+  // logged.
   void run();
   void stop();
 
@@ -43,6 +46,8 @@ class AsyncFd {
   [[nodiscard]] int get() const;
   Task<> readable();
   Task<> writable();
+  // Before its time. Calls on get() then fail with EBADF, and later waits end at once.
+  void close();
 
  private:
   struct Impl;

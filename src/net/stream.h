@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/task.h"
+#include "net/buffer.h"
 #include "net/loop.h"
 
 namespace sandbar::net {
@@ -24,6 +25,12 @@ class Stream {
   virtual Task<Result<>> write(std::string_view bytes) = 0;
   // Tells the other side that no more will be written.
   virtual void close_write() = 0;
+
+  // Like read(), but appends to `buffer`, which must not be full. Where the stream can, an empty
+  // buffer gives its memory back during the wait.
+  virtual Task<Result<size_t>> fill(Buffer& buffer);
+  // Like write() of each in turn, but in one system call where the stream can.
+  virtual Task<Result<>> write_pieces(std::span<const std::string_view> pieces);
 };
 
 using StreamPtr = std::unique_ptr<Stream>;
@@ -32,7 +39,7 @@ using StreamPtr = std::unique_ptr<Stream>;
 Result<StreamPtr> stream_of(Loop& loop, Fd fd);
 
 struct Address {
-  std::string host;  // An IP address; connect() and listen() also take a name.
+  std::string host;  // An IP address or "localhost". Only connect(loop, address) takes other names.
   uint16_t port = 0;
 
   // "host:port" or "[v6]:port".
@@ -40,16 +47,19 @@ struct Address {
   [[nodiscard]] std::string to_string() const;
 };
 
-// Both fail with kRefused where nothing listens. The second takes a socket made elsewhere, such as
-// in another network namespace, of the family of `address`.
+// All fail with kRefused where nothing listens. The first links the C library's resolver, which a
+// static program must avoid. The last takes a socket made elsewhere, such as in another network
+// namespace, of the family of `address`.
 Task<Result<StreamPtr>> connect(Loop& loop, Address address);
+Task<Result<StreamPtr>> connect_to_ip(Loop& loop, Address address);
 Task<Result<StreamPtr>> connect(Loop& loop, Fd socket, Address address);
 
 // A listening TCP socket. Port 0 takes a free one; see local_address().
 Result<Fd> listen(const Address& address);
 Result<Address> local_address(int socket);
 
-// Copies both ways, passing on half-closes, until both have ended or one fails.
+// Copies both ways, passing on half-closes, until both have ended or one fails. Once one way has
+// ended, five silent minutes end the other.
 Task<> relay(Executor& executor, Stream& one, Stream& other);
 
 }  // namespace sandbar::net

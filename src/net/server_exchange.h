@@ -1,0 +1,51 @@
+#pragma once
+
+#include "net/fd_stream.h"
+#include "net/http_server.h"
+#include "net/message_reader.h"
+#include "net/message_writer.h"
+
+namespace sandbar::net {
+
+// The server's side of one request on a connection, from its first byte to the end of its answer.
+class ServerExchange final : public Exchange {
+ public:
+  enum class Next : std::uint8_t { kAnotherRequest, kClose, kReset };
+
+  // `stream` is `socket` with what has been read ahead.
+  ServerExchange(Executor& executor, FdStream& socket, BufferedStream& stream,
+                 const ServerLimits& limits);
+
+  // Reads the request, has it answered, and tells what is to become of the connection.
+  Task<Next> run(const Handler& handler);
+
+  [[nodiscard]] const RequestHead& request() const override { return request_; }
+  Task<Result<std::string_view>> read() override;
+  Task<Result<std::string>> read_body(size_t limit) override;
+  Task<Result<>> respond(Response response) override;
+  Task<Result<>> start(int status, Headers headers, std::optional<uint64_t> length) override;
+  Task<Result<>> write(std::string_view piece) override { return writer_.write(piece); }
+  Task<Result<>> finish() override { return writer_.finish(); }
+  Task<Result<Stream*>> upgrade(int status, Headers headers) override;
+  Task<> disconnected() override { return socket_.hung_up(executor_); }
+
+ private:
+  Task<Result<>> read_request();
+  Task<Result<>> invite_body();
+  Result<> begin_response(int status, Headers headers, std::optional<uint64_t> length);
+  Task<Next> conclude();
+
+  Executor& executor_;
+  FdStream& socket_;
+  BufferedStream& stream_;
+  const ServerLimits& limits_;
+  MessageReader reader_;
+  MessageWriter writer_;
+  RequestHead request_;
+  bool http_1_0_ = false;
+  bool keep_alive_ = false;
+  bool awaits_invitation_ = false;  // The client sends its body only after a 100.
+  bool ends_by_close_ = false;
+};
+
+}  // namespace sandbar::net
