@@ -74,6 +74,10 @@ Result<> admit_secret_or_config(Object& object, const Object* before) {
 
 }  // namespace
 
+Error not_supported(std::string_view field, std::string_view feature) {
+  return fail(Code::kInvalid, "{}: this release does not support {}", field, feature);
+}
+
 Result<> admit_labels_and_annotations(JsonView metadata, std::string_view path) {
   size_t annotation_bytes = 0;
   for (const std::string_view field : {"labels", "annotations"}) {

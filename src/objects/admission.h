@@ -10,6 +10,9 @@ namespace sandbar {
 // invalid object with the field's name. `before` is null for a new object.
 Result<> admit(const Kind& kind, Object& object, const Object* before);
 
+// The refusal of a field that asks for what cannot be done.
+Error not_supported(std::string_view field, std::string_view feature);
+
 // The parts of admit(), for kinds that hold a pod's or a claim's template. Errors name `path`.
 Result<> admit_labels_and_annotations(JsonView metadata, std::string_view path);
 Result<> admit_pod_spec(Json& spec, std::string_view path);

@@ -1,32 +1,15 @@
 #include "objects/kruise.h"
 
+#include "objects/patch.h"
+
 namespace sandbar::kruise {
-namespace {
-
-void hash_into(uint32_t& hash, const Json& value) {
-  const auto feed = [&hash](std::string_view bytes) {
-    for (const unsigned char byte : bytes) hash = (hash ^ byte) * 16777619U;  // FNV-1a
-  };
-  if (!value.is_structured()) return feed(to_json(value));
-  const JsonView view(value);
-  std::map<std::string_view, const Json*> sorted;
-  for (const auto& field : view.fields()) sorted[field.key()] = &field.value();
-  feed("(");
-  for (const auto& [name, field] : sorted) {
-    feed(name);
-    hash_into(hash, *field);
-  }
-  for (const Json& item : view.items()) {
-    feed(",");
-    hash_into(hash, item);
-  }
-  feed(")");
-}
-
-}  // namespace
 
 bool is_pooled(const Object& sandbox) {
   return sandbox.controller()["kind"].text() == "SandboxSet";
+}
+
+bool has_started(const Object& sandbox) {
+  return sandbox.status()["phase"].text("Pending") != "Pending";
 }
 
 bool is_finished(const Object& sandbox) {
@@ -76,8 +59,8 @@ Result<int64_t> count_or_percent(JsonView amount, int64_t total) {
 }
 
 std::string revision_of(const Json& value) {
-  uint32_t hash = 2166136261U;
-  hash_into(hash, value);
+  uint32_t hash = 2166136261U;  // FNV-1a
+  for (const unsigned char byte : to_canonical_json(value)) hash = (hash ^ byte) * 16777619U;
   // The symbols that Kubernetes' own hashes have, which spell no words.
   std::string revision = std::to_string(hash);
   for (char& digit : revision) digit = std::string_view("456789bcdf")[digit - '0'];

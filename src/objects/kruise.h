@@ -41,6 +41,8 @@ enum class State : uint8_t { kCreating, kAvailable, kRunning, kDead };
 
 // Still in its pool, and so nobody's.
 bool is_pooled(const Object& sandbox);
+// Once true it stays so, unlike Ready. Such a sandbox may be in use, and is never taken back.
+bool has_started(const Object& sandbox);
 bool is_finished(const Object& sandbox);
 // kAvailable is pooled and Ready. kRunning is not pooled, and stays so while a probe fails.
 State state_of(const Object& sandbox, Time now);

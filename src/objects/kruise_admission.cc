@@ -7,10 +7,6 @@
 namespace sandbar::kruise {
 namespace {
 
-Error not_served(std::string_view field, std::string_view feature) {
-  return fail(Code::kInvalid, "{}: this release does not support {}", field, feature);
-}
-
 // Checks the shape of a pod's or a volume claim's template, apart from its spec.
 Result<> check_template_frame(Json& frame, const std::string& path) {
   static const Json kSchema = [] {
@@ -89,7 +85,7 @@ Result<> check_pod_template(Json pod, const std::vector<std::string>& claimed_vo
 Result<> check_runtimes(JsonView spec) {
   for (const JsonView runtime : spec["runtimes"].items()) {
     const std::string_view name = runtime["name"].text();
-    if (name != kAgentRuntime) return not_served("spec.runtimes", "the runtime " + quote(name));
+    if (name != kAgentRuntime) return not_supported("spec.runtimes", "the runtime " + quote(name));
   }
   return {};
 }
@@ -133,16 +129,16 @@ Result<> admit_set(Object& set) {
 }
 
 Result<> check_sandbox(JsonView spec, const Object* before) {
-  if (spec["paused"].flag()) return not_served("spec.paused", "pausing");
-  if (spec["pauseTime"].present()) return not_served("spec.pauseTime", "pausing");
+  if (spec["paused"].flag()) return not_supported("spec.paused", "pausing");
+  if (spec["pauseTime"].present()) return not_supported("spec.pauseTime", "pausing");
   if (before == nullptr) return {};
   const JsonView old = before->spec();
   if (old["template"]["spec"].json() != spec["template"]["spec"].json()) {
-    return not_served("spec.template.spec", "changing a sandbox's pod");
+    return not_supported("spec.template.spec", "changing a sandbox's pod");
   }
   for (const std::string_view field : {"templateRef", "volumeClaimTemplates"}) {
     if (old[field].json() != spec[field].json()) {
-      return not_served(fmt::format("spec.{}", field), "changing a sandbox's pod");
+      return not_supported(fmt::format("spec.{}", field), "changing a sandbox's pod");
     }
   }
   return {};
@@ -168,10 +164,10 @@ Result<> check_claim(JsonView spec, const Object* before) {
   }
   if (auto env = check_env(spec["envVars"]); !env) return env.error().within("spec.envVars");
   if (!spec["inplaceUpdate"].fields().empty()) {
-    return not_served("spec.inplaceUpdate", "changing a sandbox's pod");
+    return not_supported("spec.inplaceUpdate", "changing a sandbox's pod");
   }
   if (!spec["dynamicVolumesMount"].items().empty()) {
-    return not_served("spec.dynamicVolumesMount", "mounting volumes into a running sandbox");
+    return not_supported("spec.dynamicVolumesMount", "mounting volumes into a running sandbox");
   }
   return {};
 }

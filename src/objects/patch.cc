@@ -1,6 +1,25 @@
 #include "objects/patch.h"
 
 namespace sandbar {
+namespace {
+
+Json with_sorted_fields(const Json& value) {
+  if (value.is_array()) {
+    JsonArray items;
+    for (const Json& item : value.get_array()) items.push_back(with_sorted_fields(item));
+    return items;
+  }
+  if (!value.is_object()) return value;
+  std::map<std::string_view, const Json*> by_name;
+  for (const auto& field : value.get_object()) by_name[field.key()] = &field.value();
+  JsonObject sorted;
+  for (const auto& [name, field] : by_name) sorted[name] = with_sorted_fields(*field);
+  return sorted;
+}
+
+}  // namespace
+
+std::string to_canonical_json(const Json& value) { return to_json(with_sorted_fields(value)); }
 
 void merge_patch(Json& target, const Json& patch) {
   if (!patch.is_object()) {

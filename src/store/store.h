@@ -23,6 +23,10 @@ struct Listing {
 struct ListOptions {
   std::string ns;  // Empty for all.
   Selector labels;
+
+  [[nodiscard]] bool selects(const Object& object) const {
+    return (ns.empty() || object.ns() == ns) && labels.matches(object.metadata()["labels"]);
+  }
 };
 
 struct DeleteOptions {

@@ -15,11 +15,6 @@ Key set_key_of(const Object& claim) {
   return {std::string(claim.ns()), claim.spec()["templateName"].string()};
 }
 
-// By phase, which only advances: one that is in use and fails a probe must not be taken back.
-bool is_delivered(const Object& sandbox) {
-  return sandbox.status()["phase"].text("Pending") != "Pending";
-}
-
 // Admission has checked it.
 Duration duration_of(const Object& claim, std::string_view field) {
   return parse_duration(claim.spec()[field].text()).value();
@@ -158,7 +153,7 @@ Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadli
   // A restart may have left some between their claim and their start.
   for (const Index::Objects own = sandboxes_by_owner_.find(claim->uid());
        const auto& [key, sandbox] : own) {
-    if (is_delivered(*sandbox)) continue;
+    if (has_started(*sandbox)) continue;
     round.attempts.spawn(round.track(allocator_.finish(sandbox, order)));
     --missing;
   }
@@ -175,7 +170,7 @@ Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadli
 int64_t ClaimController::count_claimed(const Object& claim) const {
   const int64_t started =
       std::ranges::count_if(sandboxes_by_owner_.find(claim.uid()),
-                            [](const auto& own) { return is_delivered(*own.second); });
+                            [](const auto& own) { return has_started(*own.second); });
   return std::max(started, claim.status()["claimedReplicas"].integer());
 }
 

@@ -192,8 +192,7 @@ class EmbeddedStore final : public Store {
   Listing listing(const Kind& kind, const ListOptions& options) {
     Listing found{.version = version_};
     for (const auto& [key, object] : tables_[&kind].objects) {
-      if (!options.ns.empty() && key.ns != options.ns) continue;
-      if (options.labels.matches(object->metadata()["labels"])) found.items.push_back(object);
+      if (options.selects(*object)) found.items.push_back(object);
     }
     return found;
   }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+// What each command of `sandbar` takes. All write to standard output, and return what went wrong.
+namespace sandbar::cli {
+
+inline constexpr std::string_view kDefaultAddress = "127.0.0.1:7788";
+inline constexpr std::string_view kDefaultDataDir = "/var/lib/sandbar";
+
+struct ServeOptions {
+  std::string listen{kDefaultAddress};
+  std::string data_dir{kDefaultDataDir};
+  std::string api_key;
+  std::optional<int> pool;
+  std::vector<std::string> allow;
+  std::string disk_reserve = "1Gi";
+};
+Result<> serve(const ServeOptions& options);
+
+Result<> reset(const std::string& data_dir);
+
+// Through the server unless `data_dir` is given.
+Result<> import_image(const std::string& name, const std::string& archive,
+                      const std::string& data_dir);
+
+struct ObjectOptions {
+  std::string kind;
+  std::vector<std::string> names;
+  std::vector<std::string> files;
+  std::string ns;
+  bool all_namespaces = false;
+  std::string selector;
+  std::string output;
+  bool watch = false;
+};
+Result<> apply(const ObjectOptions& options);
+Result<> get(const ObjectOptions& options);
+Result<> remove(const ObjectOptions& options);
+
+}  // namespace sandbar::cli

@@ -1,0 +1,137 @@
+#include <CLI/CLI.hpp>
+#include <functional>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "node/node.h"
+
+namespace sandbar::cli {
+namespace {
+
+struct Invocation {
+  std::function<Result<>()> command;
+  ServeOptions serve;
+  ObjectOptions objects;
+  std::string data_dir;
+  std::string image;
+  std::string archive;
+};
+
+CLI::App* add_command(CLI::App& parent, Invocation& call, const std::string& name,
+                      const std::string& summary, const std::function<Result<>()>& command) {
+  return parent.add_subcommand(name, summary)->callback([&call, command] {
+    call.command = command;
+  });
+}
+
+void add_serve(CLI::App& app, Invocation& call) {
+  ServeOptions& options = call.serve;
+  CLI::App* command = add_command(app, call, "serve", "Run the API, the gateway and the sandboxes",
+                                  [&] { return serve(options); });
+  command->add_option("--listen", options.listen, "Address to serve on; port 0 takes a free one")
+      ->capture_default_str();
+  command->add_option("--data-dir", options.data_dir, "Folder for all state")
+      ->capture_default_str();
+  command
+      ->add_option("--api-key", options.api_key, "The admin key, instead of the folder's admin.key")
+      ->envname("SANDBAR_API_KEY");
+  command->add_option("--pool", options.pool, "Sandboxes of `base` to keep warm (4 at first)")
+      ->check(CLI::Range(0, 10'000));
+  command->add_option("--allow", options.allow, "Let pods break isolation in these ways")
+      ->delimiter(',')
+      ->check(CLI::IsMember({"hostPath", "privileged", "hostNamespaces"}));
+  command
+      ->add_option("--disk-reserve", options.disk_reserve,
+                   "Make no sandbox while less disk than this is free")
+      ->capture_default_str();
+  const std::vector<std::string> levels{"debug", "info", "warn", "error"};
+  const auto set_level = [levels](const std::string& name) {
+    log::set_level(static_cast<log::Level>(std::ranges::find(levels, name) - levels.begin()));
+  };
+  command->add_option_function<std::string>("--log-level", set_level, "Least level to log (info)")
+      ->check(CLI::IsMember(levels));
+}
+
+void add_object_commands(CLI::App& app, Invocation& call) {
+  ObjectOptions& options = call.objects;
+  CLI::App* applying = add_command(app, call, "apply", "Create or update objects from manifests",
+                                   [&] { return apply(options); });
+  CLI::App* getting = add_command(app, call, "get", "Show objects", [&] { return get(options); });
+  CLI::App* deleting =
+      add_command(app, call, "delete", "Delete objects", [&] { return remove(options); });
+  for (CLI::App* command : {applying, getting, deleting}) {
+    command->add_option("-n,--namespace", options.ns, "Namespace (default)");
+    command->footer("The server is at E2B_API_URL, and its admin key is in E2B_API_KEY.");
+  }
+  for (CLI::App* command : {applying, deleting}) {
+    command
+        ->add_option("-f,--filename", options.files,
+                     "A YAML or JSON file, a folder, or - for stdin")
+        ->allow_extra_args(false)
+        ->required(command == applying);
+  }
+  for (CLI::App* command : {getting, deleting}) {
+    command->add_option("kind", options.kind, "A name, a short name or plural.group")
+        ->required(command == getting);
+    command->add_option("names", options.names, "Names of objects");
+    command->add_option("-l,--selector", options.selector, "Label selector, such as a=b,c!=d");
+  }
+  getting->add_flag("-A,--all-namespaces", options.all_namespaces, "Look in every namespace");
+  getting->add_option("-o,--output", options.output, "Output format")
+      ->check(CLI::IsMember({"json", "yaml", "wide", "name"}));
+  getting->add_flag("-w,--watch", options.watch, "Go on showing changes");
+}
+
+void add_folder_commands(CLI::App& app, Invocation& call) {
+  add_command(app, call, "reset",
+              "End a data folder's sandboxes, and undo all that was made for them",
+              [&] { return reset(call.data_dir); })
+      ->add_option("--data-dir", call.data_dir, "The folder; its server must be stopped")
+      ->required();
+
+  CLI::App* image = app.add_subcommand("image", "Manage images")->require_subcommand();
+  CLI::App* importing = add_command(*image, call, "import", "Import an OCI or docker archive", [&] {
+    return import_image(call.image, call.archive, call.data_dir);
+  });
+  importing->add_option("name", call.image, "The name by which pods ask for it")->required();
+  importing->add_option("archive", call.archive, "The archive's path")->required();
+  importing->add_option("--data-dir", call.data_dir,
+                        "Write into this folder, instead of through the server at E2B_API_URL");
+}
+
+int run_command_line(int argc, char** argv) {
+  CLI::App app("Sandbar hands AI agents isolated Linux sandboxes.", "sandbar");
+  app.set_version_flag("--version", "sandbar " SANDBAR_VERSION);
+  app.require_subcommand(0, 1);
+  Invocation call;
+  add_serve(app, call);
+  add_object_commands(app, call);
+  add_folder_commands(app, call);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (!call.command) {
+    std::cerr << app.help();
+    return 2;
+  }
+  const Result<> outcome = call.command();
+  if (!outcome) std::cerr << "sandbar: " << outcome.error().message << '\n';
+  return outcome ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace sandbar::cli
+
+int main(int argc, char** argv) {
+  try {
+    if (argc > 1 && std::string_view(argv[1]) == "launcher") {
+      return sandbar::node::launcher_main(argc, argv);
+    }
+    return sandbar::cli::run_command_line(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "sandbar: " << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,169 @@
+#include "cli/api_client.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/manifests.h"
+#include "cli/printer.h"
+
+namespace sandbar::cli {
+namespace {
+
+constexpr std::string_view kObjectsPath = "/sandbar/v1/objects";
+
+struct Target {
+  const Kind* kind;
+  Key key;
+
+  [[nodiscard]] std::string path() const {
+    return fmt::format("{}/{}/{}/{}", kObjectsPath, kind->resource(), net::percent_encode(key.ns),
+                       net::percent_encode(key.name));
+  }
+};
+
+// What "KIND [NAME...]" or "KIND/NAME", and the flags, choose.
+struct Choice {
+  const Kind* kind = nullptr;
+  std::string ns;
+  std::vector<std::string> names;
+  std::string list_path;
+};
+
+Result<Choice> choice_of(const ObjectOptions& options) {
+  const auto [kind, name] = cut(options.kind, '/');
+  Choice choice{.ns = options.ns.empty() ? "default" : options.ns, .names = options.names};
+  TRY_ASSIGN(choice.kind, kinds::named(kind));
+  if (!name.empty()) choice.names.emplace(choice.names.begin(), name);
+  if (!choice.names.empty() && (!options.selector.empty() || options.all_namespaces)) {
+    return fail(Code::kInvalid, "a name cannot go with --selector or --all-namespaces");
+  }
+  choice.list_path =
+      fmt::format("{}/{}?namespace={}&labelSelector={}", kObjectsPath, choice.kind->resource(),
+                  options.all_namespaces ? "" : net::percent_encode(choice.ns),
+                  net::percent_encode(options.selector));
+  return choice;
+}
+
+// As kubectl does, a command goes on past an object that fails, and tells of all at its end.
+class Failures {
+ public:
+  void add(const Error& error) { messages_.push_back(error.message); }
+  [[nodiscard]] Result<> outcome() const {
+    if (messages_.empty()) return {};
+    return Error{Code::kInvalid, join(messages_, "\nsandbar: ")};
+  }
+
+ private:
+  std::vector<std::string> messages_;
+};
+
+// Whether the next object would fail in the same way.
+bool ends_command(const Error& error) {
+  return error.code == Code::kUnauthenticated || error.code == Code::kRefused ||
+         error.code == Code::kTimeout;
+}
+
+Task<Result<>> apply_all(net::Loop& loop, const ObjectOptions& options) {
+  CO_TRY_ASSIGN(const auto manifests, read_manifests(options.files, options.ns));
+  CO_TRY_ASSIGN(ApiClient client, ApiClient::from_environment(loop));
+  Failures failures;
+  for (const Manifest& manifest : manifests) {
+    const auto reply =
+        co_await client.call("POST", std::string(kObjectsPath), to_json(manifest.object.json()));
+    if (reply) {
+      CO_TRY(print(fmt::format("{} {}\n", full_name(*manifest.kind, manifest.object.name()),
+                               JsonView(*reply)["outcome"].text())));
+      continue;
+    }
+    if (ends_command(reply.error())) co_return reply.error();
+    failures.add(reply.error().within(manifest.source));
+  }
+  co_return failures.outcome();
+}
+
+Task<Result<>> show(net::Loop& loop, const ObjectOptions& options) {
+  CO_TRY_ASSIGN(const Choice choice, choice_of(options));
+  CO_TRY_ASSIGN(ApiClient client, ApiClient::from_environment(loop));
+  Printer printer(*choice.kind, options.output, options.all_namespaces);
+  std::vector<Json> objects;
+  for (const std::string& name : choice.names) {
+    const Target target{choice.kind, {choice.ns, name}};
+    CO_TRY_ASSIGN(Json object, co_await client.call("GET", target.path()));
+    objects.push_back(std::move(object));
+  }
+  if (options.watch) {
+    const std::function<Result<>(JsonView)> show_event = [&](JsonView event) -> Result<> {
+      if (event["type"].text() == "ERROR")
+        return Error{Code::kExhausted, event["message"].string()};
+      const std::string_view name = event["object"]["metadata"]["name"].text();
+      if (!choice.names.empty() && std::ranges::count(choice.names, name) == 0) return {};
+      return print(printer.one(event["object"].json(), loop.now()));
+    };
+    co_return co_await client.follow(choice.list_path + "&watch=true", show_event);
+  }
+  if (objects.size() == 1) co_return print(printer.one(objects.front(), loop.now()));
+  if (objects.empty()) {
+    CO_TRY_ASSIGN(const Json listing, co_await client.call("GET", choice.list_path));
+    objects.assign(JsonView(listing)["items"].items().begin(),
+                   JsonView(listing)["items"].items().end());
+  }
+  const std::string text = printer.list(objects, loop.now());
+  if (!text.empty()) co_return print(text);
+  co_return write_all(STDERR_FILENO, fmt::format("No {} found.\n", choice.kind->plural));
+}
+
+Task<Result<std::vector<Target>>> targets_of(ApiClient& client, const ObjectOptions& options) {
+  std::vector<Target> targets;
+  if (options.kind.empty() == options.files.empty() ||
+      (!options.files.empty() && !options.selector.empty())) {
+    co_return fail(Code::kInvalid, "give KIND NAME, KIND -l SELECTOR or -f FILE");
+  }
+  if (!options.files.empty()) {
+    CO_TRY_ASSIGN(const auto manifests, read_manifests(options.files, options.ns));
+    for (const Manifest& manifest : manifests)
+      targets.push_back({manifest.kind, manifest.object.key()});
+    co_return targets;
+  }
+  CO_TRY_ASSIGN(const Choice choice, choice_of(options));
+  for (const std::string& name : choice.names) targets.push_back({choice.kind, {choice.ns, name}});
+  if (!targets.empty()) co_return targets;
+  if (trim(options.selector).empty()) co_return fail(Code::kInvalid, "give a NAME, or -l SELECTOR");
+  CO_TRY_ASSIGN(const Json listing, co_await client.call("GET", choice.list_path));
+  for (const Json& item : JsonView(listing)["items"].items()) {
+    targets.push_back({choice.kind, Object(item).key()});
+  }
+  co_return targets;
+}
+
+Task<Result<>> remove_all(net::Loop& loop, const ObjectOptions& options) {
+  CO_TRY_ASSIGN(ApiClient client, ApiClient::from_environment(loop));
+  CO_TRY_ASSIGN(const auto targets, co_await targets_of(client, options));
+  Failures failures;
+  for (const Target& target : targets) {
+    const auto reply = co_await client.call("DELETE", target.path());
+    if (reply) {
+      CO_TRY(print(full_name(*target.kind, target.key.name) + " deleted\n"));
+      continue;
+    }
+    if (ends_command(reply.error())) co_return reply.error();
+    failures.add(reply.error());
+  }
+  co_return failures.outcome();
+}
+
+}  // namespace
+
+Result<> apply(const ObjectOptions& options) {
+  net::Loop loop;
+  return run_to_end(loop, apply_all(loop, options));
+}
+
+Result<> get(const ObjectOptions& options) {
+  net::Loop loop;
+  return run_to_end(loop, show(loop, options));
+}
+
+Result<> remove(const ObjectOptions& options) {
+  net::Loop loop;
+  return run_to_end(loop, remove_all(loop, options));
+}
+
+}  // namespace sandbar::cli

@@ -1,0 +1,102 @@
+#include "cli/printer.h"
+
+#include "objects/yaml.h"
+
+namespace sandbar::cli {
+namespace {
+
+JsonView value_at(JsonView object, std::string_view path) {
+  std::string field;
+  for (const std::string_view piece : split(path.substr(1), '.')) {
+    field += piece;
+    if (field.ends_with('\\')) {
+      field.back() = '.';
+    } else {
+      object = object[std::exchange(field, {})];
+    }
+  }
+  return object;
+}
+
+std::string short_age(Duration age) {
+  const int64_t seconds = std::max<int64_t>(age / 1s, 0);
+  if (age < 2min) return fmt::format("{}s", seconds);
+  if (age < 2h) return fmt::format("{}m", seconds / 60);
+  if (age < 48h) return fmt::format("{}h", seconds / 3600);
+  return fmt::format("{}d", seconds / 86400);
+}
+
+std::string cell_of(JsonView object, const Column& column, Time now) {
+  const JsonView value = value_at(object, column.path);
+  if (!value.present()) return "";
+  if (const auto time = column.is_date ? time_of(value) : std::nullopt)
+    return short_age(now - *time);
+  std::string text = value.json().is_string() ? value.string() : to_json(value.json());
+  // A message may hold a sandbox's words, which must not steer the terminal.
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  return text;
+}
+
+}  // namespace
+
+std::string full_name(const Kind& kind, std::string_view name) {
+  return fmt::format("{}{}{}/{}", to_lower(kind.name), kind.group.empty() ? "" : ".", kind.group,
+                     name);
+}
+
+Printer::Printer(const Kind& kind, std::string format, bool with_namespace)
+    : kind_(kind), format_(std::move(format)) {
+  if (with_namespace) columns_.push_back({"Namespace", ".metadata.namespace"});
+  columns_.push_back({"Name", ".metadata.name"});
+  for (const Column& column : kind.columns) {
+    if (!column.wide_only || format_ == "wide") columns_.push_back(column);
+  }
+  widths_.resize(columns_.size());
+}
+
+std::string Printer::list(std::span<const Json> objects, Time now) {
+  if (format_ == "json" || format_ == "yaml") {
+    Json all = JsonObject{{"apiVersion", "v1"}, {"kind", "List"}};
+    place(all, {"items"}) = JsonArray(objects.begin(), objects.end());
+    return one(all, now);
+  }
+  if (format_ != "name") return table(objects, now);
+  std::string names;
+  for (const JsonView object : objects) {
+    names += full_name(kind_, object["metadata"]["name"].text()) + "\n";
+  }
+  return names;
+}
+
+std::string Printer::one(const Json& object, Time now) {
+  if (format_ == "json") return to_pretty_json(object) + "\n";
+  if (format_ == "yaml") return (std::exchange(begun_, true) ? "---\n" : "") + to_yaml(object);
+  return list(std::span(&object, 1), now);
+}
+
+std::string Printer::table(std::span<const Json> objects, Time now) {
+  std::vector<std::vector<std::string>> rows;
+  if (!objects.empty() && !std::exchange(begun_, true)) {
+    auto& heading = rows.emplace_back();
+    for (const Column& column : columns_) {
+      for (char& c : heading.emplace_back(column.name)) c = static_cast<char>(std::toupper(c));
+    }
+  }
+  for (const Json& object : objects) {
+    auto& row = rows.emplace_back();
+    for (const Column& column : columns_) row.push_back(cell_of(object, column, now));
+  }
+  for (const auto& row : rows) {
+    for (size_t at = 0; at < row.size(); ++at) widths_[at] = std::max(widths_[at], row[at].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t at = 0; at < row.size(); ++at)
+      line += fmt::format("{:{}}", row[at], widths_[at] + 3);
+    text.append(trim(line)).append("\n");
+  }
+  return text;
+}
+
+}  // namespace sandbar::cli

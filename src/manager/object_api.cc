@@ -1,0 +1,173 @@
+#include "manager/object_api.h"
+
+#include <deque>
+
+#include "base/async.h"
+#include "objects/patch.h"
+
+namespace sandbar::manager {
+namespace {
+
+// kubectl's own, so that either tool can follow the other.
+constexpr std::string_view kLastApplied = "kubectl.kubernetes.io/last-applied-configuration";
+constexpr int kMostApplyAttempts = 8;
+
+// The changes to a kind that one client has yet to be sent.
+class Feed {
+ public:
+  Feed(Executor& executor, Store& store, const Kind& kind, ListOptions options)
+      : options_(std::move(options)), grew_(executor) {
+    Watcher watcher;
+    watcher.replaced = [this](const Listing& listing) {
+      for (const ObjectPtr& object : listing.items) add("ADDED", object);
+      allowance_ = unsent_.size() + ObjectApi::kMostUnsentEvents;
+    };
+    watcher.written = std::bind_front(&Feed::add, this, "MODIFIED");
+    watcher.removed = std::bind_front(&Feed::add, this, "DELETED");
+    watching_ = store.watch(kind, std::move(watcher));
+  }
+
+  // One line of JSON for each event, until the client goes or falls behind.
+  Task<Result<>> send_to(net::Exchange& exchange) {
+    for (;;) {
+      while (unsent_.empty() && !overflowed_) co_await grew_.wait();
+      if (unsent_.empty()) break;
+      const auto [type, object] = unsent_.front();
+      unsent_.pop_front();
+      const std::string line =
+          fmt::format("{{\"type\":\"{}\",\"object\":{}}}\n", type, to_json(object->json()));
+      CO_TRY(co_await exchange.write(line));
+    }
+    CO_TRY(co_await exchange.write(
+        "{\"type\":\"ERROR\",\"message\":\"the watch fell too far behind\"}\n"));
+    co_return co_await exchange.finish();
+  }
+
+ private:
+  void add(std::string_view type, const ObjectPtr& object) {
+    if (overflowed_ || !options_.selects(*object)) return;
+    unsent_.emplace_back(type, object);
+    overflowed_ = unsent_.size() > allowance_;
+    grew_.notify();
+  }
+
+  ListOptions options_;
+  std::deque<std::pair<std::string_view, ObjectPtr>> unsent_;
+  size_t allowance_ = SIZE_MAX;
+  bool overflowed_ = false;
+  Signal grew_;
+  Subscription watching_;
+};
+
+Task<Result<>> until_disconnected(net::Exchange& exchange) {
+  co_await exchange.disconnected();
+  co_return Result<>();
+}
+
+Key key_in(const Request& request) { return {request.arguments.at(1), request.arguments.at(2)}; }
+
+}  // namespace
+
+ObjectApi::ObjectApi(Executor& executor, Store& store, Router& router)
+    : executor_(executor), store_(store) {
+  using std::bind_front;
+  const std::string root = "/sandbar/v1/objects";
+  router.add({"POST", root, Access::kAdmin, bind_front(&ObjectApi::apply, this)});
+  router.add({"GET", root + "/*", Access::kAdmin, bind_front(&ObjectApi::list, this)});
+  router.add({"GET", root + "/*/*/*", Access::kAdmin, bind_front(&ObjectApi::get, this)});
+  router.add({"DELETE", root + "/*/*/*", Access::kAdmin, bind_front(&ObjectApi::remove, this)});
+}
+
+Task<Reply> ObjectApi::apply(Request& request) {
+  Object wanted(std::move(request.body));
+  CO_TRY_ASSIGN(const Kind* kind, kinds::of(wanted));
+  if (wanted.name().empty()) {
+    co_return fail(Code::kInvalid, "{}: metadata.name is required, as text", kind->name);
+  }
+  if (!wanted.metadata()["namespace"].present()) {
+    place(wanted.json(), {"metadata", "namespace"}) = request.principal.team;
+  }
+  // What `get -o yaml` adds, so that its output can be edited and applied.
+  if (kind->has_status) erase(wanted.json(), {"status"});
+  for (const std::string_view field : {"uid", "generation", "creationTimestamp", "managedFields"}) {
+    erase(wanted.json(), {"metadata", field});
+  }
+  erase(wanted.json(), {"metadata", "annotations", kLastApplied});
+
+  // A version in the manifest is its author's precondition. Any other conflict is only a race.
+  const bool pinned = wanted.metadata()["resourceVersion"].present();
+  for (int attempt = 1;; ++attempt) {
+    const auto outcome = co_await apply_once(*kind, wanted);
+    if (outcome) co_return net::json_response(200, JsonObject{{"outcome", *outcome}});
+    const bool raced =
+        outcome.failed_with(Code::kConflict) || outcome.failed_with(Code::kAlreadyExists);
+    if (!raced || pinned || attempt == kMostApplyAttempts) co_return outcome.error();
+  }
+}
+
+Task<Result<std::string>> ObjectApi::apply_once(const Kind& kind, const Object& wanted) {
+  Json record = wanted.json();
+  erase(record, {"metadata", "resourceVersion"});
+  Object recorded = wanted;
+  const JsonView annotations = wanted.metadata()["annotations"];
+  if (annotations.present() && !annotations.json().is_object()) {
+    co_return fail(Code::kInvalid, "metadata.annotations: must be of type object");
+  }
+  recorded.set_annotation(kLastApplied, to_canonical_json(record));
+
+  const auto stored = co_await store_.get(kind, wanted.key());
+  if (stored.failed_with(Code::kNotFound)) {
+    erase(recorded.json(), {"metadata", "resourceVersion"});
+    CO_TRY(co_await store_.create(kind, std::move(recorded)));
+    co_return "created";
+  }
+  CO_TRY(stored);
+  const Object& present = **stored;
+  const auto previous = parse_json(present.annotation(kLastApplied));
+  Object merged = present;
+  merge_patch(merged.json(), patch_toward(previous ? *previous : Json(), recorded.json()));
+  CO_TRY_ASSIGN(const ObjectPtr written, co_await store_.update(kind, std::move(merged)));
+  co_return written->version() == present.version() ? "unchanged" : "configured";
+}
+
+Task<Reply> ObjectApi::list(Request& request) {
+  CO_TRY_ASSIGN(const Kind* kind, kinds::named(request.arguments.at(0)));
+  ListOptions options{.ns = request.head().parameter("namespace").value_or("")};
+  CO_TRY_ASSIGN(options.labels,
+                Selector::parse(request.head().parameter("labelSelector").value_or("")));
+  if (request.head().parameter("watch") == "true") {
+    co_return co_await watch(request, *kind, std::move(options));
+  }
+  CO_TRY_ASSIGN(const Listing listing, co_await store_.list(*kind, std::move(options)));
+  JsonArray items;
+  for (const ObjectPtr& object : listing.items) items.push_back(object->json());
+  Json reply = JsonObject{{"apiVersion", "v1"}, {"kind", "List"}};
+  place(reply, {"items"}) = std::move(items);
+  co_return net::json_response(200, reply);
+}
+
+Task<Reply> ObjectApi::watch(Request& request, const Kind& kind, ListOptions options) {
+  Feed feed(executor_, store_, kind, std::move(options));
+  net::Headers headers;
+  headers.set("Content-Type", "application/x-ndjson");
+  if (co_await request.exchange.start(200, std::move(headers), std::nullopt)) {
+    std::ignore = co_await first_of(executor_, feed.send_to(request.exchange),
+                                    until_disconnected(request.exchange));
+  }
+  co_return net::Response{.status = 0};
+}
+
+Task<Reply> ObjectApi::get(Request& request) {
+  CO_TRY_ASSIGN(const Kind* kind, kinds::named(request.arguments.at(0)));
+  CO_TRY_ASSIGN(const ObjectPtr object, co_await store_.get(*kind, key_in(request)));
+  co_return net::json_response(200, object->json());
+}
+
+Task<Reply> ObjectApi::remove(Request& request) {
+  CO_TRY_ASSIGN(const Kind* kind, kinds::named(request.arguments.at(0)));
+  const DeleteOptions unconditional;
+  CO_TRY(co_await store_.remove(*kind, key_in(request), unconditional));
+  co_return net::Response{.status = 204};
+}
+
+}  // namespace sandbar::manager

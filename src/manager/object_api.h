@@ -1,0 +1,28 @@
+#pragma once
+
+#include "manager/router.h"
+#include "store/store.h"
+
+namespace sandbar::manager {
+
+// The routes behind `sandbar apply`, `get` and `delete`, for the admin alone.
+class ObjectApi {
+ public:
+  // A watcher that falls further behind than this is told so and dropped.
+  static constexpr size_t kMostUnsentEvents = 10'000;
+
+  ObjectApi(Executor& executor, Store& store, Router& router);
+
+ private:
+  Task<Reply> apply(Request& request);
+  Task<Result<std::string>> apply_once(const Kind& kind, const Object& wanted);
+  Task<Reply> list(Request& request);
+  Task<Reply> watch(Request& request, const Kind& kind, ListOptions options);
+  Task<Reply> get(Request& request);
+  Task<Reply> remove(Request& request);
+
+  Executor& executor_;
+  Store& store_;
+};
+
+}  // namespace sandbar::manager

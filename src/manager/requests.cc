@@ -1,0 +1,203 @@
+#include "manager/requests.h"
+
+#include "objects/admission.h"
+#include "objects/kruise.h"
+#include "objects/schema.h"
+#include "objects/yaml.h"
+
+namespace sandbar::manager {
+namespace {
+
+constexpr size_t kMostMetadataBytes = size_t{64} << 10U;
+
+// In the notation of kinds.yaml. An unknown field is refused: a later SDK may mean something by it.
+constexpr std::string_view kRequestSchemas = R"(
+create:
+  templateID!: string
+  timeout: integer
+  metadata: {"*": string}
+  envVars: {"*": string}
+  secure: boolean
+  cpuCount: integer
+  memoryMB: integer
+  allow_internet_access: boolean
+  autoPause: boolean
+  autoPauseMemory: boolean
+  autoResume: {enabled: boolean}
+  pausedRetentionSeconds: integer
+  volumeMounts: [object]
+  mcp: object
+  iam: object
+  network:
+    allowPublicTraffic: boolean
+    exposeLocalhostPorts: boolean
+    allowOut: [string]
+    denyOut: [string]
+    dnsServers: [string]
+    rules: object
+    egressProxy: object
+    maskRequestHost: string
+    httpsPorts: [integer]
+timeout: {timeout: integer, memory: boolean, cpuCount: integer, memoryMB: integer}
+)";
+
+Result<> conform_request(Json& body, std::string_view name) {
+  static const Json kSchemas = expand_schema(parse_yaml(kRequestSchemas).value().at(0));
+  return conform(body, JsonView(kSchemas)["properties"][name]);
+}
+
+// Whether a field asks for anything: SDKs send empty and false values unasked.
+bool asks(JsonView field) {
+  return field.flag() || field.integer() != 0 || !field.text().empty() || !field.items().empty() ||
+         std::ranges::any_of(field.fields(), [](const auto& inner) { return asks(inner.value()); });
+}
+
+Result<> refuse_unsupported(JsonView body) {
+  for (const std::string_view field : {"autoPause", "autoResume", "pausedRetentionSeconds"}) {
+    if (asks(body[field])) return not_supported(field, "pausing");
+  }
+  if (!body["autoPauseMemory"].flag(true)) return not_supported("autoPauseMemory", "pausing");
+  if (asks(body["volumeMounts"])) return not_supported("volumeMounts", "E2B volumes");
+  if (!body["mcp"].fields().empty()) return not_supported("mcp", "the MCP gateway");
+  if (asks(body["iam"])) return not_supported("iam", "workload identities");
+  for (const auto& [name, value] : body["network"].fields()) {
+    const bool plain = name == "exposeLocalhostPorts" ? JsonView(value).flag() : !asks(value);
+    if (plain || name == "allowPublicTraffic") continue;
+    return not_supported("network." + std::string(name), "this network setting");
+  }
+  return {};
+}
+
+Result<int64_t> read_bounded(JsonView body, std::string_view field, int64_t least, int64_t most) {
+  const int64_t number = body[field].integer();
+  if (number >= least && number <= most) return number;
+  return fail(Code::kInvalid, "{}: must be from {} to {}", field, least, most);
+}
+
+Result<Duration> read_seconds(JsonView body, int64_t least, std::optional<Duration> fallback) {
+  if (!body["timeout"].present()) {
+    if (fallback) return *fallback;
+    return fail(Code::kInvalid, "timeout is required");
+  }
+  TRY_ASSIGN(const int64_t seconds, read_bounded(body, "timeout", least, kLongestTimeoutSeconds));
+  return Duration(std::chrono::seconds(seconds));
+}
+
+Result<StringMap> read_limits(JsonView body) {
+  StringMap limits;
+  if (body["cpuCount"].present()) {
+    TRY_ASSIGN(const int64_t cores, read_bounded(body, "cpuCount", 1, 1024));
+    limits["cpu"] = std::to_string(cores);
+  }
+  if (body["memoryMB"].present()) {
+    TRY_ASSIGN(const int64_t mebibytes, read_bounded(body, "memoryMB", 16, int64_t{1} << 24U));
+    limits["memory"] = fmt::format("{}Mi", mebibytes);
+  }
+  return limits;
+}
+
+// The SDKs encode each key and value, join the pairs as a query would, and send that as a value.
+Result<StringMap> read_metadata_filter(std::string_view value) {
+  StringMap pairs;
+  TRY_ASSIGN(const std::string joined, net::percent_decode(value, true));
+  for (const std::string_view pair : split(joined, '&')) {
+    if (pair.find('=') == std::string_view::npos) {
+      return fail(Code::kInvalid, "{} is not of the form key=value", quote(pair));
+    }
+    const auto [name, text] = cut(pair, '=');
+    TRY_ASSIGN(const std::string key, net::percent_decode(name, false));
+    TRY_ASSIGN(pairs[key], net::percent_decode(text, false));
+  }
+  return pairs;
+}
+
+Result<Position> read_token(std::string_view token) {
+  const auto [started, id] = cut(token, '_');
+  const auto micros = parse_number<int64_t>(started);
+  if (!micros || id.empty()) return fail(Code::kInvalid, "it is not from an X-Next-Token header");
+  return Position{Time(Duration(*micros)), std::string(id)};
+}
+
+Result<> read_list_parameter(ListQuery& query, std::string_view name, const std::string& value) {
+  if (name == "state") {
+    for (const std::string_view state : split(value, ',')) {
+      if (state != "running" && state != "paused") {
+        return fail(Code::kInvalid, "{} is neither running nor paused", quote(state));
+      }
+      query.running = query.running || state == "running";
+    }
+  } else if (name == "metadata") {
+    TRY_ASSIGN(query.metadata, read_metadata_filter(value));
+  } else if (name == "template") {
+    query.template_id = value;
+  } else if (name == "startedAfter") {
+    TRY_ASSIGN(query.started_after, parse_time(value));
+  } else if (name == "order") {
+    if (value != "asc" && value != "desc") return fail(Code::kInvalid, "must be asc or desc");
+    query.newest_first = value == "desc";
+  } else if (name == "limit") {
+    query.limit = parse_number<size_t>(value).value_or(0);
+    if (query.limit < 1 || query.limit > 100) return fail(Code::kInvalid, "must be from 1 to 100");
+  } else if (name == "nextToken") {
+    TRY_ASSIGN(query.after, read_token(value));
+  } else {
+    return fail(Code::kInvalid, "unknown parameter");
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<NewSandbox> read_new_sandbox(Json body, bool v2) {
+  TRY(conform_request(body, "create"));
+  const JsonView fields(body);
+  TRY(refuse_unsupported(fields));
+  if (auto env = kruise::check_env(fields["envVars"]); !env) return env.error().within("envVars");
+  if (to_json(fields["metadata"].json()).size() > kMostMetadataBytes) {
+    return fail(Code::kInvalid, "metadata: larger than {} KiB", kMostMetadataBytes >> 10U);
+  }
+  NewSandbox request{.template_id = fields["templateID"].string(),
+                     .metadata = fields["metadata"].string_map(),
+                     .env = fields["envVars"].string_map(),
+                     .secure = v2 || fields["secure"].flag(),
+                     .public_ports = fields["network"]["allowPublicTraffic"].flag(true)};
+  for (const auto& [name, value] : request.metadata) {
+    if (name.starts_with(kruise::kE2bPrefix)) {
+      return not_supported("metadata", "the extension " + quote(name));
+    }
+  }
+  if (!request.public_ports && !request.secure) {
+    return fail(Code::kInvalid, "network.allowPublicTraffic: false needs secure: true");
+  }
+  if (const JsonView internet = fields["allow_internet_access"]; internet.present()) {
+    request.internet = internet.flag();
+  }
+  TRY_ASSIGN(request.timeout, read_seconds(fields, 1, v2 ? 300s : 15s));
+  TRY_ASSIGN(request.limits, read_limits(fields));
+  return request;
+}
+
+Result<Duration> read_timeout(Json body, std::optional<Duration> fallback) {
+  TRY(conform_request(body, "timeout"));
+  for (const std::string_view field : {"cpuCount", "memoryMB"}) {
+    if (JsonView(body)[field].present()) return not_supported(field, "resizing a sandbox");
+  }
+  return read_seconds(body, 0, fallback);
+}
+
+std::string Position::to_token() const {
+  return fmt::format("{}_{}", started.time_since_epoch().count(), id);
+}
+
+Result<ListQuery> read_list_query(const net::RequestHead& request) {
+  ListQuery query{.running = request.parameter("state").value_or("").empty()};
+  for (const auto& [name, value] : request.query()) {
+    if (value.empty()) continue;
+    if (auto read = read_list_parameter(query, name, value); !read) {
+      return read.error().within(quote(name));
+    }
+  }
+  return query;
+}
+
+}  // namespace sandbar::manager
