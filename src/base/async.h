@@ -46,17 +46,27 @@ class Slot {
   explicit Slot(Executor& executor) : arrived_(executor) {}
 
   void set(T value) {
-    if (value_) return;
+    if (value_ || exception_) return;
     value_.emplace(std::move(value));
     arrived_.notify();
   }
+  // The reader gets it thrown.
+  void set_exception(const std::exception_ptr& exception) {
+    if (value_ || exception_) return;
+    exception_ = exception;
+    arrived_.notify();
+  }
   Task<T> take() {
-    while (!value_) co_await arrived_.wait();
+    while (!value_) {
+      if (exception_) std::rethrow_exception(exception_);
+      co_await arrived_.wait();
+    }
     co_return std::move(*value_);
   }
 
  private:
   std::optional<T> value_;
+  std::exception_ptr exception_;
   Signal arrived_;
 };
 
@@ -70,15 +80,23 @@ template <class Work, class T = std::invoke_result_t<Work>>
 Task<T> offload(Executor& executor, Work work) {
   auto slot = std::make_shared<Slot<T>>(executor);
   executor.run_blocking([&executor, slot, job = std::make_shared<Work>(std::move(work))] {
-    executor.post(
-        [slot, result = std::make_shared<T>((*job)())] { slot->set(std::move(*result)); });
+    try {
+      auto result = std::make_shared<T>((*job)());
+      executor.post([slot, result = std::move(result)] { slot->set(std::move(*result)); });
+    } catch (...) {
+      executor.post([slot, thrown = std::current_exception()] { slot->set_exception(thrown); });
+    }
   });
   co_return co_await slot->take();
 }
 
 template <class T>
 Task<> fill_slot(Slot<T>& slot, Task<T> task) {
-  slot.set(co_await task);
+  try {
+    slot.set(co_await task);
+  } catch (...) {
+    slot.set_exception(std::current_exception());
+  }
 }
 
 // The result of whichever ends first. The other is cancelled.

@@ -25,20 +25,24 @@ class VirtualExecutor final : public Executor {
   // Runs until `task` ends. Throws if it is still waiting after a virtual hour.
   template <class T>
   T finish(Task<T> task) {
-    std::optional<T> result;
+    Slot<T> slot(*this);
+    bool ended = false;
     TaskGroup group;
-    group.spawn(keep(result, std::move(task)));
+    group.spawn(keep(slot, std::move(task), ended));
     const Time limit = now_ + 1h;
-    while (!result) {
-      if (!step(limit)) throw std::runtime_error("the task never ended");
+    while (!ended) {
+      if (!step(limit)) throw std::logic_error("the task never ended");
     }
-    return std::move(*result);
+    Task<T> outcome = slot.take();
+    outcome.await_ready();
+    return outcome.await_resume();
   }
 
  private:
   template <class T>
-  static Task<> keep(std::optional<T>& result, Task<T> task) {
-    result.emplace(co_await task);
+  static Task<> keep(Slot<T>& slot, Task<T> task, bool& ended) {
+    co_await fill_slot(slot, std::move(task));
+    ended = true;
   }
   bool step(Time limit);
 
