@@ -18,6 +18,7 @@ class Gateway {
 
   // Whether the request is meant for a sandbox. What is not goes to the API.
   [[nodiscard]] bool claims(const net::RequestHead& request) const;
+  // Only for a request that it claims.
   Task<> serve(net::Exchange& exchange);
 
  private:

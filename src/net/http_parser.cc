@@ -1,5 +1,8 @@
 #include "net/http_parser.h"
 
+// Beast asserts that a last chunk is at least five bytes along, which is up to the peer.
+#define BOOST_DISABLE_ASSERTS
+#include <boost/assert.hpp>
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 #include <limits>

@@ -1,0 +1,219 @@
+#include "net/proxy.h"
+
+#include "net/loopback.h"
+
+namespace sandbar::net {
+namespace {
+
+constexpr std::string_view kEmptyAnswer = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
+constexpr std::string_view kPlainGet = "GET / HTTP/1.1\r\nHost: h\r\n\r\n";
+
+// The test plays both the client and the upstream server by hand.
+class ProxyTest : public LoopbackTest {
+ protected:
+  Task<> pass_on(Exchange& exchange) {
+    Upstream upstream{"peer", origin.address.port, [this] {
+                        ++dials;
+                        return connect_to_ip(loop, origin.address);
+                      }};
+    ++under_way;
+    const Result<> passed = co_await proxy->forward(exchange, exchange.request(), upstream);
+    --under_way;
+    if (!passed) (void)co_await exchange.respond(error_response(502, passed.error().message));
+  }
+
+  // Sends a request, and gives the new upstream connection with the request's head read off.
+  StreamPtr begin(Stream& from, std::string_view text = kPlainGet) {
+    send(from, text);
+    StreamPtr upstream = accept(origin);
+    forwarded_head = receive_head(*upstream);
+    return upstream;
+  }
+
+  void complete(Stream& upstream, Stream& to) {
+    send(upstream, kEmptyAnswer);
+    EXPECT_EQ(receive_head(to), kEmptyAnswer);
+  }
+
+  // Runs until a writer that counts in `written` has been stopped by full buffers.
+  void run_until_stalled(const size_t& written) {
+    for (size_t before = SIZE_MAX; before != written; run_for(50ms)) before = written;
+  }
+
+  int dials = 0;
+  int under_way = 0;
+  std::string forwarded_head;
+  std::unique_ptr<Proxy> proxy = std::make_unique<Proxy>(loop, PoolLimits{.idle_time = 10min});
+  RawServer origin = serve_raw();
+  Server front = serve([this](Exchange& exchange) { return pass_on(exchange); });
+  StreamPtr client = dial(front.address);
+};
+
+TEST_F(ProxyTest, DropsHopByHopHeadersBothWays) {
+  const StreamPtr upstream = begin(*client,
+                                   "POST /a?b HTTP/1.1\r\nHost: h\r\nConnection: X-Hop, "
+                                   "Content-Length\r\nX-Hop: 1\r\nTE: trailers\r\nUpgrade: "
+                                   "x\r\nX-Kept: 1\r\nContent-Length: 2\r\n\r\nhi");
+  EXPECT_EQ(forwarded_head,
+            "POST /a?b HTTP/1.1\r\nHost: h\r\nX-Kept: 1\r\nContent-Length: 2\r\n\r\n");
+  send(*upstream,
+       "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.0 201 Made\r\nKeep-Alive: timeout=1\r\nSet-Cookie: "
+       "a\r\nSet-Cookie: b\r\n\r\nbody");
+  upstream->close_write();
+  EXPECT_EQ(receive_through(*client, "0\r\n\r\n"),
+            "HTTP/1.1 201 Created\r\nSet-Cookie: a\r\nSet-Cookie: b\r\nTransfer-Encoding: "
+            "chunked\r\n\r\n4\r\nbody\r\n0\r\n\r\n");
+}
+
+TEST_F(ProxyTest, KeepsTheLengthOfAnAnswerToHead) {
+  const StreamPtr upstream = begin(*client, "HEAD / HTTP/1.1\r\n\r\n");
+  const std::string_view answer = "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n";
+  send(*upstream, answer);
+  EXPECT_EQ(receive_head(*client), answer);
+  run_until([&] { return proxy->idle_connections() == 1; });
+}
+
+TEST_F(ProxyTest, StreamsBothWaysAtOnce) {
+  const StreamPtr upstream =
+      begin(*client, "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n");
+  send(*upstream, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
+  EXPECT_TRUE(receive_head(*client).starts_with("HTTP/1.1 200"));
+  for (const std::string_view chunk : {"1\r\na\r\n", "2\r\nbc\r\n", "0\r\n\r\n"}) {
+    send(*client, chunk);
+    EXPECT_EQ(receive_through(*upstream, chunk), chunk);
+    send(*upstream, chunk);
+    EXPECT_EQ(receive_through(*client, chunk), chunk);
+  }
+}
+
+TEST_F(ProxyTest, AReaderThatStopsHoldsUpTheWriterEitherWay) {
+  constexpr size_t kTotal = size_t{1} << 30U;
+  const std::string length = fmt::format("Content-Length: {}\r\n\r\n", kTotal);
+  const StreamPtr upstream = begin(*client, "POST / HTTP/1.1\r\n" + length);
+  send(*upstream, "HTTP/1.1 200 OK\r\n" + length);
+  size_t uploaded = 0;
+  size_t downloaded = 0;
+  TaskGroup writers;
+  writers.spawn(write_plenty(*client, kTotal, uploaded));
+  writers.spawn(write_plenty(*upstream, kTotal, downloaded));
+  run_until_stalled(uploaded);
+  run_until_stalled(downloaded);
+  // No more than the kernel's socket buffers take.
+  EXPECT_LT(uploaded, kTotal / 8);
+  EXPECT_LT(downloaded, kTotal / 8);
+
+  writers.cancel();
+  client.reset();
+  run_until([&] { return under_way == 0; });
+}
+
+TEST_F(ProxyTest, AClientThatLeavesClosesTheUpstream) {
+  for (const std::string_view so_far : {"", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"}) {
+    StreamPtr leaver = dial(front.address);
+    const StreamPtr upstream = begin(*leaver);
+    send(*upstream, so_far);
+    leaver.reset();
+    EXPECT_EQ(receive_all(*upstream), "");
+  }
+}
+
+TEST_F(ProxyTest, AnUpstreamThatBreaksOffLeavesTheBodyIncomplete) {
+  StreamPtr upstream = begin(*client);
+  send(*upstream, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n");
+  upstream.reset();
+  EXPECT_TRUE(receive_all(*client).ends_with("\r\n\r\n1\r\na\r\n"));
+}
+
+TEST_F(ProxyTest, PassesBackAnAnswerThatComesBeforeTheBodyIsSent) {
+  const StreamPtr upstream = begin(*client, "PUT / HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n");
+  send(*upstream, "HTTP/1.1 507 Full\r\nContent-Length: 4\r\n\r\nfull");
+  send(*client, std::string(size_t{32} << 20U, 'x'));
+  EXPECT_TRUE(receive_all(*client).ends_with("\r\n\r\nfull"));
+  EXPECT_EQ(proxy->idle_connections(), 0);
+}
+
+TEST_F(ProxyTest, BlamesTheClientForItsBrokenBody) {
+  const StreamPtr upstream = begin(*client, "PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n");
+  send(*client, "zz\r\n");
+  EXPECT_TRUE(receive_all(*client).starts_with("HTTP/1.1 400"));
+  EXPECT_EQ(receive_all(*upstream), "");
+}
+
+TEST_F(ProxyTest, RelaysAnUpgradedConnection) {
+  const std::string fields = "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
+  const std::string offer = "GET / HTTP/1.1\r\nHost: h\r\n" + fields;
+  const std::string acceptance = "HTTP/1.1 101 Switching Protocols\r\n" + fields;
+  const StreamPtr upstream = begin(*client, offer + "eager;");
+  EXPECT_EQ(forwarded_head, offer);
+  send(*upstream, acceptance + "greeting;");
+  EXPECT_EQ(receive_through(*client, ";"), acceptance + "greeting;");
+  send(*client, "bye");
+  client->close_write();
+  EXPECT_EQ(receive_all(*upstream), "eager;bye");
+}
+
+TEST_F(ProxyTest, RefusesAHostileResponseHead) {
+  std::string interim;
+  for (int i = 0; i < 20; ++i) interim += "HTTP/1.1 100 Continue\r\n\r\n";
+  const std::vector<std::string> heads{
+      "SSH-2.0-OpenSSH\r\n",
+      "HTTP/1.1 200 OK\r\nA: " + std::string(70'000, 'x'),
+      "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n",
+      "HTTP/1.1 101 Switching Protocols\r\nUpgrade: x\r\n\r\n",
+      "HTTP/1.1 099 Odd\r\n\r\n",
+      interim};
+  for (const std::string& head : heads) {
+    const StreamPtr upstream = begin(*client);
+    send(*upstream, head);
+    EXPECT_TRUE(receive_through(*client, "}").starts_with("HTTP/1.1 502")) << quote(head);
+  }
+}
+
+TEST_F(ProxyTest, ReusesAConnectionUntilItClosesOrSpeaksOutOfTurn) {
+  StreamPtr upstream = begin(*client);
+  complete(*upstream, *client);
+  send(*client, kPlainGet);
+  EXPECT_EQ(receive_head(*upstream), kPlainGet);
+  complete(*upstream, *client);
+  EXPECT_EQ(dials, 1);
+
+  run_until([&] { return proxy->idle_connections() == 1; });
+  send(*upstream, kEmptyAnswer);
+  run_until([&] { return proxy->idle_connections() == 0; });
+}
+
+TEST_F(ProxyTest, RepeatsOnlyAHarmlessRequestWhenAKeptConnectionDies) {
+  StreamPtr upstream = begin(*client);
+  complete(*upstream, *client);
+  send(*client, kPlainGet);
+  receive_head(*upstream);
+  upstream.reset();
+  upstream = accept(origin);
+  EXPECT_EQ(receive_head(*upstream), kPlainGet);
+  complete(*upstream, *client);
+
+  send(*client, "POST / HTTP/1.1\r\n\r\n");
+  // It has a new connection if this machine was slow.
+  if (receive_head(*upstream).empty()) upstream = accept(origin);
+  upstream.reset();
+  EXPECT_TRUE(receive_head(*client).starts_with("HTTP/1.1 502"));
+}
+
+TEST_F(ProxyTest, KeepsOneConnectionToAnIdlePeerUntilItExpires) {
+  const StreamPtr second_client = dial(front.address);
+  const StreamPtr first = begin(*client);
+  const StreamPtr second = begin(*second_client);
+  complete(*first, *client);
+  complete(*second, *second_client);
+  EXPECT_EQ(receive_all(*first), "");
+  EXPECT_EQ(proxy->idle_connections(), 1);
+
+  proxy = std::make_unique<Proxy>(loop, PoolLimits{.idle_time = 1ms});
+  const StreamPtr third = begin(*client);
+  complete(*third, *client);
+  EXPECT_EQ(receive_all(*third), "");
+  EXPECT_EQ(proxy->idle_connections(), 0);
+}
+
+}  // namespace
+}  // namespace sandbar::net
