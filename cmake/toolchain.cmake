@@ -13,6 +13,8 @@ add_link_options(-Wl,--gc-sections -Wl,-z,relro -Wl,-z,now)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   # Without the second flag ccache misses whenever a precompiled header is made again.
   add_compile_options(-Werror "SHELL:-Xclang -fno-pch-timestamp")
+  # CMake would also pass the header's absolute path, which keeps clones from sharing ccache.
+  set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
 endif()
 
 find_program(CCACHE ccache)

@@ -74,9 +74,9 @@ class [[nodiscard]] Result : public boost::system::result<T, Error> {
 #define SANDBAR_JOIN_TOKENS(a, b) a##b
 #define SANDBAR_JOIN(a, b) SANDBAR_JOIN_TOKENS(a, b)
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are keywords and declarations.
-#define SANDBAR_TRY(leave, ...)                                                 \
-  do {                                                                          \
-    if (auto try_result = (__VA_ARGS__); !try_result) leave try_result.error(); \
+#define SANDBAR_TRY(leave, ...)                                                           \
+  do {                                                                                    \
+    if (decltype(auto) try_result = (__VA_ARGS__); !try_result) leave try_result.error(); \
   } while (false)
 #define SANDBAR_ASSIGN(leave, name, target, ...) \
   auto name = (__VA_ARGS__);                     \

@@ -33,7 +33,7 @@ Result<ObjectPtr> Templates::find(const Principal& principal, std::string_view i
     return fail(Code::kInvalid, "several namespaces have a template {}: ask for one, as in {}",
                 quote(id), quote(candidates.begin()->to_string()));
   }
-  const ObjectPtr source = candidates.empty() ? nullptr : find_at(*candidates.begin());
+  ObjectPtr source = candidates.empty() ? nullptr : find_at(*candidates.begin());
   if (source && principal.may_use(*source) && (tag.empty() || tag == "default")) return source;
   return fail(Code::kNotFound,
               "template {} not found: no SandboxSet or SandboxTemplate has that name", quote(id));

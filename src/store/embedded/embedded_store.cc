@@ -253,7 +253,7 @@ class EmbeddedStore final : public Store {
     }
     ++version_;
 
-    const ObjectPtr written = std::make_shared<Object>(std::move(object));
+    ObjectPtr written = std::make_shared<Object>(std::move(object));
     forget(kind, key);
     if (!removal) {
       remember(kind, written);
