@@ -1,4 +1,6 @@
 #include <malloc.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -25,6 +27,9 @@ Result<Fd> open_listener(const Options& options) {
   if (!options.listen_fd) return net::listen(options.listen);
   const auto address = net::local_address(*options.listen_fd);
   if (!address) return address.error().within(fmt::format("--listen-fd {}", *options.listen_fd));
+  // Connections inherit this. Without it, each event after the first waits 40 ms for an ACK.
+  const int on = 1;
+  ::setsockopt(*options.listen_fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   return Fd(*options.listen_fd);
 }
 

@@ -1,5 +1,8 @@
 #include "agent/message.h"
 
+#include <cctype>
+#include <utility>
+
 namespace sandbar::agent {
 namespace {
 
@@ -21,11 +24,29 @@ Result<> check_shape(JsonView value, JsonView shape, const std::string& where) {
   return {};
 }
 
+// Protobuf's JSON may also spell "watcherId" as "watcher_id". Only top-level names have two words.
+JsonObject with_camel_case_names(JsonObject message) {
+  JsonObject renamed;
+  for (auto& field : message) {
+    std::string name;
+    bool starts_word = false;
+    for (const unsigned char c : field.key()) {
+      if (c != '_') name += static_cast<char>(starts_word ? std::toupper(c) : c);
+      starts_word = c == '_';
+    }
+    renamed[name] = std::move(field.value());
+  }
+  return renamed;
+}
+
 }  // namespace
 
 Result<Json> parse_message(std::string_view text, std::string_view shape) {
   auto message = parse_json(text.empty() ? "{}" : text);
-  if (message) TRY(check_shape(*message, parse_json(shape).value(), "request"));
+  if (!message) return message;
+  if (JsonObject* fields = message->if_object())
+    *fields = with_camel_case_names(std::move(*fields));
+  TRY(check_shape(*message, parse_json(shape).value(), "request"));
   return message;
 }
 

@@ -125,10 +125,9 @@ Task<> ProcessService::keep(Command command) {
 }
 
 void ProcessService::forget_old_exits() {
-  while (!exits_.empty() && (exits_.size() > kMaxRememberedExits ||
-                             exits_.front().time + kExitMemoryTime < loop_.now())) {
-    exits_.pop_front();
-  }
+  const Time oldest = loop_.now() - kExitMemoryTime;
+  std::erase_if(exits_, [oldest](const Exit& exit) { return exit.time < oldest; });
+  if (exits_.size() > kMaxRememberedExits) exits_.erase(exits_.begin());
 }
 
 Result<ProcessService::Command> ProcessService::find(JsonView selector) const {

@@ -53,7 +53,7 @@ class ProcessService {
   Reaper& reaper_;
   const Settings& settings_;
   std::list<Command> commands_;  // Both oldest first.
-  std::list<Exit> exits_;
+  std::vector<Exit> exits_;      // In one block: scattered nodes would pin the pages of a burst.
   TaskGroup tasks_;
 };
 

@@ -12,7 +12,7 @@ namespace sandbar::agent {
 namespace {
 
 Error too_deep() {
-  return fail(Code::kInvalid, "the tree is more than {} directories deep", kMaxTreeDepth);
+  return fail(Code::kExhausted, "the tree is more than {} directories deep", kMaxTreeDepth);
 }
 
 Task<Result<std::vector<FolderItem>>> sorted_items(Pacer& pacer, Fd folder) {

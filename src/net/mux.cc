@@ -91,6 +91,10 @@ class MuxSession {
     if (queue_.size() > kMaxMuxQueueBytes) end(mux_breach("it does not read"));
   }
 
+  void refuse(uint32_t id, const Error& reason) {
+    send(MuxType::kReset, id, mux_number(http_status(reason.code)) + reason.message);
+  }
+
   Task<> room() {
     while (!ended_ && queue_.size() >= kMuxQueueBytes) co_await changed_.wait();
   }
@@ -166,6 +170,11 @@ class MuxStream final : public Stream {
     if (!channel_.broken && !(channel_.finished && closed_)) session_->send(MuxType::kReset, id_);
   }
 
+  void refuse(const Error& reason) {
+    session_->refuse(id_, reason);
+    channel_.break_with(reason);
+  }
+
   Task<Result<>> until_accepted() {
     while (!channel_.accepted && !channel_.broken) co_await channel_.changed.wait();
     if (!channel_.accepted && channel_.broken) co_return *channel_.broken;
@@ -214,17 +223,13 @@ class MuxStream final : public Stream {
 };
 
 Task<> join_port(std::shared_ptr<MuxSession> session, MuxFrame open, const PortDialer& dial) {
-  const auto refuse = [&](const Error& error) {
-    session->send(MuxType::kReset, open.stream,
-                  mux_number(http_status(error.code)) + error.message);
-  };
   const uint32_t port = read_mux_number(open.payload).value_or(0);
   Result<> allowed = session->check_room_for(open.stream);
   if (port == 0 || port > UINT16_MAX) allowed = fail(Code::kInvalid, "{} is not a port", port);
-  if (!allowed) co_return refuse(allowed.error());
+  if (!allowed) co_return session->refuse(open.stream, allowed.error());
   MuxStream stream(session, open.stream);
   const Result<StreamPtr> service = co_await dial(static_cast<uint16_t>(port));
-  if (!service) co_return refuse(service.error());
+  if (!service) co_return stream.refuse(service.error());
   session->send(MuxType::kAccept, open.stream);
   co_await relay(session->executor(), stream, **service);
 }
