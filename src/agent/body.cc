@@ -1,13 +1,10 @@
 #include "agent/body.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include "agent/bounds.h"
 
 namespace sandbar::agent {
 
-void Body::EndInflate::operator()(z_stream_s* stream) const {
+void Body::EndInflate::operator()(z_stream* stream) const {
   ::inflateEnd(stream);
   std::default_delete<z_stream>()(stream);
 }

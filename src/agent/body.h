@@ -1,12 +1,13 @@
 #pragma once
 
+#define ZLIB_CONST
+#include <zlib.h>
+
 #include <memory>
 #include <string>
 
 #include "agent/waits.h"
 #include "net/http_server.h"
-
-struct z_stream_s;
 
 namespace sandbar::agent {
 
@@ -20,7 +21,7 @@ class Body {
 
  private:
   struct EndInflate {
-    void operator()(z_stream_s* stream) const;
+    void operator()(z_stream* stream) const;
   };
 
   Body(Executor& executor, net::Exchange& exchange) : exchange_(exchange), pacer_(executor) {}
@@ -28,7 +29,7 @@ class Body {
 
   net::Exchange& exchange_;
   Pacer pacer_;
-  std::unique_ptr<z_stream_s, EndInflate> gzip_;
+  std::unique_ptr<z_stream, EndInflate> gzip_;
   std::string inflated_;
   bool inside_member_ = true;
   bool more_to_inflate_ = false;

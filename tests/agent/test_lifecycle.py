@@ -7,7 +7,10 @@ import pytest
 
 from agent_harness import BINARY, PATIENCE, as_user, refused, until
 
-AS_USER = ["setpriv", "--reuid=61234", "--regid=61234", "--clear-groups"]
+# The process limit counts all of a user's processes, so each run takes a user of its own.
+UID = 50000 + os.getpid() % 10000
+# A change of user would clear the signal that ends the namespace with the test.
+AS_USER = ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups", "--pdeathsig=keep"]
 UNDER_A_SHELL = ["bash", "-c", '"$@"; exit', "bash"]
 
 
@@ -93,7 +96,7 @@ def test_the_process_limit_is_reported_and_survived(launch):
     with refused("resource_exhausted", "process limit"):
         agent.run("true")
     agent.ps("SendSignal", process=sleepers[0].selector, signal="SIGNAL_SIGKILL")
-    assert agent.run("echo $UID") == "61234"
+    assert agent.run("echo $UID") == str(UID)
 
 
 def test_an_agent_that_is_not_root_cannot_change_user(launch):
