@@ -134,7 +134,6 @@ Gateway::Gateway(Executor& executor, const Routes& routes, PodHost& host)
 
 Gateway::~Gateway() = default;
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): callers hold a gateway anyway.
 bool Gateway::claims(const net::RequestHead& request) const {
   return destination_of(request).has_value() || is_preflight_for_routing_headers(request);
 }

@@ -5,7 +5,6 @@
 namespace sandbar::net {
 
 std::span<char> Buffer::space() {
-  // NOLINTNEXTLINE(*-avoid-c-arrays)
   if (!memory_) memory_ = std::make_unique_for_overwrite<char[]>(kCapacity);
   if (begin_ > 0) {
     std::memmove(memory_.get(), memory_.get() + begin_, end_ - begin_);

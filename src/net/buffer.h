@@ -26,7 +26,7 @@ class Buffer {
   void release();
 
  private:
-  std::unique_ptr<char[]> memory_;  // NOLINT(*-avoid-c-arrays): left uninitialised, so untouched.
+  std::unique_ptr<char[]> memory_;  // Not zeroed, so pages that no read reaches cost nothing.
   size_t begin_ = 0;
   size_t end_ = 0;
 };

@@ -69,7 +69,7 @@ Task<Result<>> FdStream::write_pieces(std::span<const std::string_view> pieces) 
     const size_t size = std::min(batch.size(), pieces.size());
     for (size_t i = 0; i < size; ++i) {
       const std::string_view piece = pieces[i].substr(i == 0 ? written : 0);
-      batch[i] = {const_cast<char*>(piece.data()), piece.size()};  // NOLINT(*-const-cast)
+      batch[i] = {const_cast<char*>(piece.data()), piece.size()};
     }
     const ssize_t count = ::writev(fd_.get(), batch.data(), static_cast<int>(size));
     if (count >= 0) {

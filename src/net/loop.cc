@@ -162,10 +162,7 @@ AsyncFd::~AsyncFd() = default;
 
 int AsyncFd::get() const { return impl_->descriptor.native_handle(); }
 
-void AsyncFd::close() {
-  boost::system::error_code ignored;
-  impl_->descriptor.close(ignored);
-}
+void AsyncFd::close() { const Fd released(impl_->descriptor.release()); }
 
 Task<> AsyncFd::readable() {
   ReadinessWait wait(impl_->descriptor, Descriptor::wait_read, impl_->reading);

@@ -14,7 +14,6 @@ namespace {
 
 constexpr int kBacklog = 65535;  // The kernel cuts it to net.core.somaxconn.
 
-// NOLINTBEGIN(*-union-access): the sockets interface is one.
 union SocketAddress {
   sockaddr_in6 v6;
   sockaddr_in v4;
@@ -125,6 +124,5 @@ Result<Address> local_address(int socket) {
   }
   return Address{text.data(), ntohs(v4 ? local.v4.sin_port : local.v6.sin6_port)};
 }
-// NOLINTEND(*-union-access)
 
 }  // namespace sandbar::net
