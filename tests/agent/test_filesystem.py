@@ -158,6 +158,7 @@ def test_a_watch_streams_until_its_client_leaves(agent):
 def test_a_watcher_that_is_not_polled_says_that_it_gave_up(agent):
     poll = watch(agent)
     agent.run(f"touch {'x' * 240}{{1..5000}}")
+    until(lambda: "anon_inode:inotify" not in agent.descriptors())
     assert poll()[0] == ("CREATE", "x" * 240 + "1")
     with refused("resource_exhausted", "not collected"):
         poll()
