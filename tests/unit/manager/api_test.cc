@@ -1,3 +1,4 @@
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "manager/object_api.h"
@@ -70,7 +71,7 @@ class ApiTest : public World {
     return exchange.response;
   }
   template <class... Args>
-  const net::Response& call(Args... args) {
+  const net::Response& call(const Args&... args) {
     const net::Response& response = begin(args...);
     executor.run_for(100ms);
     return response;
