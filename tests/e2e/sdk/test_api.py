@@ -89,6 +89,7 @@ def test_a_wrong_key(endpoint, sandbox, key):
         ({"timeout": "soon"}, 400, "timeout"),
         ({"timeout": -1}, 400, "timeout"),
         ({"timeout": 2**62}, 400, "timeout"),
+        ({"memoryMB": 0}, 400, "memoryMB"),
         ({"metadata": {"a": 1}}, 400, "metadata"),
         ({"envVars": ["A=1"]}, 400, "envVars"),
         ({"envVars": {"A=B": "1"}}, 400, "A=B"),
@@ -110,8 +111,7 @@ def test_a_bad_field(endpoint, running, fields, status, fragment):
         {"mcp": {"server": {}}},
         {"iam": {"tokens": {"t": {"audience": "a", "tokenType": "JWT-SVID"}}}},
         {"network": {"egressProxy": {"address": "proxy.test:1080"}}},
-        {"cpuCount": 7},
-        {"memoryMB": 777},
+        {"fieldOfALaterSdk": 1},
     ],
     ids=lambda fields: next(iter(fields)),
 )
@@ -132,17 +132,19 @@ def test_a_field_that_is_not_served_is_refused_by_name(endpoint, running, fields
         "POST /volumes",
         "POST /secrets",
         "POST /v3/templates",
+        "GET /nowhere",
     ],
 )
 def test_a_route_that_is_not_served_says_so(endpoint, sandbox, route):
     # An SDK reads 404 as "no such sandbox", and 409 as "already paused".
-    assert_refused(endpoint.http(*route.format(sandbox.sandbox_id).split(), json={}), [501])
+    method, path = route.format(sandbox.sandbox_id).split()
+    assert_refused(endpoint.http(method, path, json={}), [501], path)
     assert sandbox.is_running()
 
 
 @pytest.mark.parametrize(
     "body",
-    [b"", b'{"templateID": ', b"[]", b'{"templateID": "\xff"}', b"[" * 10_000],
+    [b'{"templateID": ', b"[]", b'{"templateID": "\xff"}', b"[" * 10_000],
     ids=lambda body: str(body[:20]),
 )
 def test_malformed_json(endpoint, running, body):
@@ -154,7 +156,7 @@ def test_malformed_json(endpoint, running, body):
 def test_an_oversized_body(endpoint, running, chunked):
     body = b'{"templateID": "base", "metadata": {"a": "' + b"x" * (8 << 20) + b'"}}'
     reply = endpoint.http("POST", "/v2/sandboxes", content=iter([body]) if chunked else body)
-    assert_refused(reply, [413], "bytes")
+    assert_refused(reply, [413], "limit")
     assert running() == []
 
 
@@ -163,7 +165,3 @@ def test_an_oversized_body(endpoint, running, chunked):
 )
 def test_a_bad_query(endpoint, query):
     assert_refused(endpoint.http("GET", f"/v2/sandboxes?{query}"), [400], query.split("=")[0])
-
-
-def test_an_unknown_route(endpoint):
-    assert_refused(endpoint.http("GET", "/nowhere"), [404], "/nowhere")

@@ -50,6 +50,11 @@ def test_info(create):
     assert info.memory_mb > 0
 
 
+def test_a_size_of_its_own(create):
+    info = create(cpu_count=1, memory_mb=777).get_info()
+    assert (info.cpu_count, info.memory_mb) == (1, 777)
+
+
 def test_list_filters(create, name):
     odd = {"a b": "c&d=%20+é"}
     first = create(metadata={"test": name}).sandbox_id
