@@ -64,6 +64,17 @@ def test_apply_get_and_delete(server, name, tmp_path):
     assert_fails(server.cli("delete", "configmaps", name, check=False), name, "not found")
 
 
+def test_text_stays_text_in_yaml(server, name):
+    texts = ["yes", "2026-01-01", "1:30", "1_000", "0x1F", "~", "=", "<<", " x", "a\nb\n", ""]
+    data = {f"k{number}": text for number, text in enumerate(texts)}
+    server.apply(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
+    )
+    assert (
+        yaml.safe_load(server.cli("get", "configmaps", name, "-o", "yaml").stdout)["data"] == data
+    )
+
+
 @pytest.mark.parametrize("kind", ["sbs", "sandboxset", "sandboxsets.agents.kruise.io"])
 def test_get_prints_a_table(server, kind):
     header, row = server.cli("get", kind, "base").stdout.splitlines()
