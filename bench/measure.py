@@ -1,0 +1,178 @@
+"""Measures Sandbar against its targets for speed and memory. Exits with 1 if one is missed."""
+
+import argparse
+import math
+import os
+import platform
+import random
+import re
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from baselines import COMMAND, Baselines, expect_x
+from sandbar_client import Client, Sandbox, Server, serving
+
+POOL = 4
+POOLED, UNPOOLED = "base", "no-pool"
+WARM_UP_ROUNDS = 3
+SETTLE_SECONDS = 5
+GIB = 1 << 30
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    value: float
+    limit: float
+    unit: str
+
+    @property
+    def met(self) -> bool:
+        return 0 <= self.value <= self.limit
+
+    def __str__(self) -> str:
+        verdict = "met" if self.met else "MISSED"
+        if self.value < 0:
+            verdict = "UNKNOWN: other work freed memory meanwhile"
+        limit = f"at most {self.limit:g}"
+        return f"{self.name:<42}{self.value:>8.2f} {self.unit:<5}{limit:<13}{verdict}"
+
+
+def mebibytes(proc_text: str, field: str) -> float:
+    """One field of a file such as /proc/meminfo."""
+    (kibibytes,) = re.findall(rf"^{field}:\s+(\d+) kB$", proc_text, re.MULTILINE)
+    return int(kibibytes) / 1024
+
+
+def percentile(samples: list[float], share: float) -> float:
+    return sorted(samples)[math.ceil(share * len(samples)) - 1]
+
+
+def create_and_run(client: Client, template: str) -> tuple[Sandbox, float]:
+    """Also gives the seconds from the create request to the command's first output."""
+    start = time.perf_counter()
+    sandbox = client.create(template)
+    first_output, output = client.run(sandbox, COMMAND)
+    expect_x("Sandbar", output)
+    return sandbox, first_output - start
+
+
+def start_times(client: Client, baselines: Baselines, rounds: int, pause: float) -> list[Target]:
+    def sandbar(template: str) -> float:
+        sandbox, elapsed = create_and_run(client, template)
+        client.kill(sandbox)
+        return elapsed
+
+    ways: dict[str, Callable[[], float]] = {
+        "Kernel floor": baselines.kernel_floor,
+        "runc run": baselines.runc,
+        "Sandbar, from a pool": lambda: sandbar(POOLED),
+        "Sandbar, no pool": lambda: sandbar(UNPOOLED),
+    }
+    samples: dict[str, list[float]] = {name: [] for name in ways}
+    # Shuffled, so that no way always follows the same one's clean-up.
+    order = random.Random(1)
+    for number in range(-WARM_UP_ROUNDS, rounds):
+        for name in order.sample(list(ways), len(ways)):
+            time.sleep(pause)
+            milliseconds = ways[name]() * 1000
+            if number >= 0:
+                samples[name].append(milliseconds)
+
+    print(f"{f'To first output, {rounds} samples':<42}{'p50 ms':>8}{'p99 ms':>10}")
+    for name, taken in samples.items():
+        print(f"{name:<42}{statistics.median(taken):>8.2f}{percentile(taken, 0.99):>10.2f}")
+    floor, runc, pooled, unpooled = map(statistics.median, samples.values())
+    return [
+        Target("From a pool, over the floor", pooled / floor, 1.5, "x"),
+        Target("No pool, over runc", unpooled / runc, 0.5, "x"),
+    ]
+
+
+def available_memory() -> float:
+    time.sleep(SETTLE_SECONDS)
+    return mebibytes(Path("/proc/meminfo").read_text(), "MemAvailable")
+
+
+def idle_memory(server: Server, client: Client, count: int) -> list[Target]:
+    before = available_memory()
+    sandboxes = [create_and_run(client, UNPOOLED)[0] for _ in range(count)]
+    after = available_memory()
+    for sandbox in sandboxes:
+        client.kill(sandbox)
+    server.wait_for_pods(POOL)
+    return [Target(f"Memory per idle sandbox, of {count}", (before - after) / count, 2, "MiB")]
+
+
+def transfer_memory(server: Server, client: Client) -> list[Target]:
+    sandbox = client.create(UNPOOLED)
+    process = Path(f"/proc/{server.pid}")
+
+    def statuses() -> dict[str, str]:
+        _, agent = client.run(sandbox, ["/bin/sh", "-c", "cat /proc/$PPID/status"])
+        return {"server": (process / "status").read_text(), "agent": agent}
+
+    def download() -> None:
+        if (size := client.download(sandbox, "big")) != GIB:
+            raise RuntimeError(f"the download had {size} bytes")
+
+    transfers = {"upload": lambda: client.upload(sandbox, "big", GIB), "download": download}
+    targets = []
+    for name, transfer in transfers.items():
+        (process / "clear_refs").write_text("5")  # Forgets the server's earlier peak.
+        before = statuses()
+        start = time.perf_counter()
+        transfer()
+        print(f"{f'1 GiB {name}':<42}{1024 / (time.perf_counter() - start):>8.0f} MiB/s")
+        for who, after in statuses().items():
+            rise = max(0, mebibytes(after, "VmHWM") - mebibytes(before[who], "VmRSS"))
+            targets.append(Target(f"Peak rise of the {who}, 1 GiB {name}", rise, 32, "MiB"))
+    client.kill(sandbox)
+    return targets
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("--only", choices=["start", "idle", "transfer"], help="run one part")
+    parser.add_argument("--samples", type=positive, default=100, help="of each start (100)")
+    parser.add_argument("--pause", type=positive, default=200, help="ms before each sample (200)")
+    parser.add_argument("--sandboxes", type=positive, default=200, help="idle at once (200)")
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse_options()
+    print(f"{os.cpu_count()} cores, Linux {platform.release()}, load {os.getloadavg()[0]:.1f}\n")
+    targets: list[Target] = []
+    with (
+        tempfile.TemporaryDirectory(prefix="sandbar-bench-") as folder,
+        serving(Path(folder, "data"), POOL) as server,
+    ):
+        server.copy_template(POOLED, UNPOOLED)
+        server.wait_for_pods(POOL)
+        os.sync()  # Or the imported image would be written out under the first samples.
+        client = Client(server.port)
+        if options.only in (None, "start"):
+            baselines = Baselines(server.data_dir, Path(folder, "baselines"))
+            targets += start_times(client, baselines, options.samples, options.pause / 1000)
+        if options.only in (None, "idle"):
+            targets += idle_memory(server, client, options.sandboxes)
+        if options.only in (None, "transfer"):
+            targets += transfer_memory(server, client)
+    print("", *targets, sep="\n")
+    return 0 if all(target.met for target in targets) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,168 @@
+"""Runs `sandbar serve` and speaks to it over one raw socket, so that no SDK's time is counted."""
+
+import base64
+import json
+import socket
+import struct
+import subprocess
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+BIN = Path(__file__).resolve().parents[1] / "build/bin"
+API_KEY = "e2b_" + "0" * 40
+PATIENCE = 120
+BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    id: str
+    token: str
+
+    @property
+    def agent_headers(self) -> str:
+        return f"E2b-Sandbox-Id: {self.id}\r\nX-Access-Token: {self.token}\r\n"
+
+
+class Client:
+    """One kept-alive connection. A response must be read to its end before the next request."""
+
+    def __init__(self, port: int) -> None:
+        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.input = self.socket.makefile("rb")
+
+    def create(self, template: str) -> Sandbox:
+        body = json.dumps({"templateID": template, "timeout": 3600}).encode()
+        made = json.loads(self._api("POST /v2/sandboxes", body))
+        return Sandbox(made["sandboxID"], made["envdAccessToken"])
+
+    def kill(self, sandbox: Sandbox) -> None:
+        self._api(f"DELETE /sandboxes/{sandbox.id}")
+
+    def run(self, sandbox: Sandbox, command: list[str]) -> tuple[float, str]:
+        """Gives the perf_counter() at the command's first output, and all of its output."""
+        start = {"process": {"cmd": command[0], "args": command[1:]}, "stdin": False}
+        message = json.dumps(start).encode()
+        frame = struct.pack(">BI", 0, len(message)) + message
+        headers = sandbox.agent_headers + "Content-Type: application/connect+json\r\n"
+        first_output, stream = None, b""
+        for piece in self._request("POST /process.Process/Start", headers, len(frame), [frame]):
+            stream += piece
+            if first_output is None and b'"stdout"' in stream:
+                first_output = time.perf_counter()
+        if first_output is None:
+            raise RuntimeError(f"{command} printed nothing: {stream!r}")
+        data = (frame.get("event", {}).get("data", {}) for frame in connect_frames(stream))
+        return first_output, b"".join(base64.b64decode(d.get("stdout", "")) for d in data).decode()
+
+    def upload(self, sandbox: Sandbox, path: str, size: int) -> None:
+        headers = sandbox.agent_headers + "Content-Type: application/octet-stream\r\n"
+        blocks = [b"x" * BLOCK] * (size // BLOCK)
+        b"".join(self._request(f"POST /files?path={path}", headers, size, blocks))
+
+    def download(self, sandbox: Sandbox, path: str) -> int:
+        """Gives the file's size."""
+        return sum(map(len, self._request(f"GET /files?path={path}", sandbox.agent_headers, 0, [])))
+
+    def _api(self, line: str, body: bytes = b"") -> bytes:
+        headers = f"X-API-Key: {API_KEY}\r\nContent-Type: application/json\r\n"
+        return b"".join(self._request(line, headers, len(body), [body]))
+
+    def _request(
+        self, line: str, headers: str, size: int, body: Iterable[bytes]
+    ) -> Iterator[bytes]:
+        head = f"{line} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {size}\r\n\r\n"
+        blocks = iter(body)
+        self.socket.sendall(head.encode() + next(blocks, b""))
+        for block in blocks:
+            self.socket.sendall(block)
+
+        status = self.input.readline()
+        fields = {}
+        while field := self.input.readline().strip():
+            name, _, value = field.partition(b": ")
+            fields[name.lower()] = value
+        if b"transfer-encoding" in fields:
+            pieces = self._chunks()
+        else:
+            pieces = self._exactly(int(fields.get(b"content-length", 0)))
+        if not status.startswith(b"HTTP/1.1 2"):
+            raise RuntimeError(f"{line}: {status!r} {b''.join(pieces)!r}")
+        return pieces
+
+    def _chunks(self) -> Iterator[bytes]:
+        while size := int(self.input.readline(), 16):
+            yield from self._exactly(size)
+            self.input.readline()
+        self.input.readline()
+
+    def _exactly(self, size: int) -> Iterator[bytes]:
+        while size > 0:
+            piece = self.input.read(min(size, BLOCK))
+            if not piece:
+                raise RuntimeError("the server closed the connection in the middle of a body")
+            size -= len(piece)
+            yield piece
+
+
+def connect_frames(stream: bytes) -> Iterator[Any]:
+    while stream:
+        end = 5 + int.from_bytes(stream[1:5], "big")
+        yield json.loads(stream[5:end])
+        stream = stream[end:]
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    port: int
+    data_dir: Path
+
+    def cli(self, *args: str, stdin: str = "") -> str:
+        env = {"E2B_API_URL": f"http://127.0.0.1:{self.port}", "E2B_API_KEY": API_KEY}
+        return subprocess.check_output(
+            [BIN / "sandbar", *args], input=stdin, env=env, text=True, timeout=PATIENCE
+        )
+
+    def get(self, *what: str) -> Any:
+        return json.loads(self.cli("get", *what, "-o", "json"))
+
+    def copy_template(self, name: str, new_name: str) -> None:
+        """The copy has no pool."""
+        template = self.get("sbt", name) | {"metadata": {"name": new_name}}
+        self.cli("apply", "-f", "-", stdin=json.dumps(template))
+
+    def wait_for_pods(self, count: int) -> None:
+        """Until there are just that many, all running."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            phases = [pod.get("status", {}).get("phase") for pod in self.get("pods")["items"]]
+            if phases == ["Running"] * count:
+                return
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"expected {count} running pods, but their phases are {phases}")
+            time.sleep(0.2)
+
+
+@contextmanager
+def serving(data_dir: Path, pool: int) -> Iterator[Server]:
+    """On leaving, removes all that the server made."""
+    flags = ["--listen", "127.0.0.1:0", "--api-key", API_KEY, "--pool", str(pool)]
+    command = [str(BIN / "sandbar"), "serve", "--data-dir", str(data_dir), "--log-level", "warn"]
+    process = subprocess.Popen(command + flags, stdout=subprocess.PIPE, text=True)
+    try:
+        url = next((line for line in process.stdout or [] if "E2B_API_URL" in line), None)
+        if url is None:
+            raise RuntimeError("the server ended before it was ready")
+        yield Server(process.pid, int(url.rpartition(":")[2]), data_dir)
+    finally:
+        process.terminate()
+        process.wait(PATIENCE)
+        if data_dir.exists():
+            reset = [str(BIN / "sandbar"), "reset", "--data-dir", str(data_dir)]
+            subprocess.run(reset, check=True, stdout=subprocess.DEVNULL)
