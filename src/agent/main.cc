@@ -1,6 +1,7 @@
 #include <malloc.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -67,6 +68,7 @@ void handle_signal(std::optional<pid_t> command, int signal, pid_t sender) {
 Result<int> serve(const Options& options) {
   TRY(seal_descriptors());
   TRY_ASSIGN(Fd listener, open_listener(options));
+  ::prctl(PR_SET_NAME, "sandbar-agent");  // It may have been run from a descriptor.
   ::umask(022);
   // Fixed, or one large message would teach the allocator to keep that much for good.
   ::mallopt(M_MMAP_THRESHOLD, 256 * kKibibyte);

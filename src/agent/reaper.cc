@@ -2,14 +2,27 @@
 
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 
 #include "base/async.h"
 
 namespace sandbar::agent {
+namespace {
+
+// The C library refuses to touch its own two signals, which posix_spawn() leaves ignored.
+void restore_default_actions() {
+  const std::array<uint64_t, 4> default_action{};
+  for (int signal = 1; signal < NSIG; ++signal) {
+    ::syscall(SYS_rt_sigaction, signal, default_action.data(), nullptr, NSIG / 8);
+  }
+}
+
+}  // namespace
 
 Result<std::unique_ptr<Reaper>> Reaper::start(net::Loop& loop, SignalHandler on_signal) {
   if (::getpid() != 1 && ::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 && errno != EINVAL) {
@@ -19,7 +32,7 @@ Result<std::unique_ptr<Reaper>> Reaper::start(net::Loop& loop, SignalHandler on_
   sigset_t all;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, nullptr);
-  for (int signal = 1; signal < NSIG; ++signal) std::ignore = std::signal(signal, SIG_DFL);
+  restore_default_actions();
   Fd signals(::signalfd(-1, &all, SFD_CLOEXEC));
   if (!signals) return os_fail("open a signalfd");
   TRY_ASSIGN(auto watched, net::AsyncFd::adopt(loop, std::move(signals)));

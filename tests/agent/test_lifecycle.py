@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 
@@ -11,6 +12,11 @@ from agent_harness import BINARY, PATIENCE, as_user, refused, until
 UID = 50000 + os.getpid() % 10000
 # A change of user would clear the signal that ends the namespace with the test.
 AS_USER = ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups", "--pdeathsig=keep"]
+THROUGH_POSIX_SPAWN = [
+    sys.executable,
+    "-c",
+    "import os, sys; os.waitpid(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)",
+]
 UNDER_A_SHELL = ["bash", "-c", '"$@"; exit', "bash"]
 
 
@@ -74,7 +80,7 @@ def test_orphans_fall_to_it_and_are_reaped(launch, wrapper):
 
 def test_commands_inherit_nothing_stray(launch):
     with open(os.devnull) as stray:
-        wrapper = ["env", "--ignore-signal=INT,PIPE,CHLD"]
+        wrapper = [*THROUGH_POSIX_SPAWN, "env", "--ignore-signal=INT,PIPE,CHLD"]
         agent = launch(wrapper=wrapper, pass_fds=[stray.fileno()]).init()
     assert agent.run("", cmd="ls", args=["/proc/self/fd"]).split() == ["0", "1", "2", "3"]
     masks = agent.run("", cmd="grep", args=["-E", "^Sig(Blk|Ign)", "/proc/self/status"])

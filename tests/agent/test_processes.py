@@ -140,7 +140,7 @@ def test_sigkill_ends_all_that_the_command_started_and_nothing_else(agent):
     agent.ps("SendSignal", process=command.selector, signal="SIGNAL_SIGKILL")
     assert agent.ps("List") == {"processes": []}
     assert command.wait().end == KILLED
-    until(lambda: agent.program_names() == ["agent", "tail"])
+    until(lambda: agent.program_names() == ["sandbar-agent", "tail"])
 
 
 def test_sigkill_catches_a_command_that_keeps_forking(agent):
@@ -149,7 +149,7 @@ def test_sigkill_catches_a_command_that_keeps_forking(agent):
     )
     until(lambda: sleepers(agent) > 10)
     agent.ps("SendSignal", process=command.selector, signal=9)
-    until(lambda: agent.program_names() == ["agent"])
+    until(lambda: agent.program_names() == ["sandbar-agent"])
 
 
 @pytest.mark.parametrize("attached", [True, False])
@@ -159,7 +159,7 @@ def test_the_deadline_kills_the_command(agent, attached):
         with refused("deadline_exceeded"):
             command.wait()
     command.stream.close()
-    until(lambda: agent.program_names() == ["agent"])
+    until(lambda: agent.program_names() == ["sandbar-agent"])
 
 
 def test_the_deadline_spares_what_a_finished_command_left(agent):

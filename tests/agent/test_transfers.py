@@ -118,7 +118,7 @@ def test_a_missing_file_is_404(agent):
 
 
 def test_a_file_that_does_not_know_its_size_is_whole(agent):
-    assert agent.download("/proc/1/comm").body == b"agent\n"
+    assert agent.download("/proc/1/comm").body == b"sandbar-agent\n"
 
 
 @pytest.mark.parametrize("size", [100, MIB])
