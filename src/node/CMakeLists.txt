@@ -1,1 +1,2 @@
-sandbar_library(node sandbar_store)
+pkg_check_modules(NODE_LIBRARIES REQUIRED IMPORTED_TARGET libarchive libmnl libnftables libseccomp)
+sandbar_library(node sandbar_store PkgConfig::NODE_LIBRARIES)

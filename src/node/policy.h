@@ -16,4 +16,7 @@ struct Policy {
 // (kInvalid).
 Result<> check_pod_spec(JsonView spec, const Policy& policy);
 
+// The same for the spec of a PersistentVolumeClaim.
+Result<> check_claim_spec(JsonView spec);
+
 }  // namespace sandbar::node

@@ -1,0 +1,204 @@
+#include "node/kernel/cgroups.h"
+
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+#include <set>
+
+#include "base/digest.h"
+#include "base/encoding.h"
+#include "base/text.h"
+#include "node/kernel/process.h"
+#include "node/kernel/tree.h"
+
+namespace sandbar::node {
+namespace {
+
+// On v2 a cgroup that hands controllers down may hold no process, so its processes move here.
+constexpr std::string_view kHostLeaf = "sandbar.host";
+constexpr std::string_view kParentPrefix = "sandbar-";
+
+Result<> write_control(const Path& file, std::string_view value) {
+  TRY_ASSIGN(const Fd control, open_file(file, O_WRONLY));
+  auto written = write_all(control.get(), value);
+  if (!written) return written.error().within(fmt::format("{} to {}", value, file.native()));
+  return {};
+}
+
+std::vector<pid_t> members_of(const Path& cgroup) {
+  std::vector<pid_t> members;
+  if (const auto text = read_file(cgroup / "cgroup.procs")) {
+    for (const std::string_view line : split(*text, '\n')) {
+      // One of another pid namespace shows as 0.
+      if (const pid_t pid = parse_number<pid_t>(line).value_or(0)) members.push_back(pid);
+    }
+  }
+  return members;
+}
+
+void move_members(const Path& from, const Path& to) {
+  for (const pid_t pid : members_of(from)) {
+    (void)write_control(to / "cgroup.procs", std::to_string(pid));  // It may have ended.
+  }
+}
+
+Result<> hand_down(const Path& cgroup, const std::vector<std::string>& controllers) {
+  const std::string wanted = "+" + join(controllers, " +");
+  auto enabled = write_control(cgroup / "cgroup.subtree_control", wanted);
+  for (int tries = 0; tries < 10 && !enabled && enabled.error().os_error == EBUSY; ++tries) {
+    TRY(make_dirs(cgroup / kHostLeaf, 0755));
+    move_members(cgroup, cgroup / kHostLeaf);
+    enabled = write_control(cgroup / "cgroup.subtree_control", wanted);
+  }
+  if (enabled) return {};
+  return enabled.error().within(
+      "the cpu, memory and pids controllers are needed, which `systemd-run --scope -p "
+      "Delegate=yes sandbar serve` provides");
+}
+
+// Undoes hand_down(), unless another cgroup may depend on it.
+void take_back(const Path& cgroup) {
+  struct stat facts{};
+  const bool one_child = ::stat(cgroup.c_str(), &facts) == 0 && facts.st_nlink == 3;
+  if (!one_child || ::access((cgroup / kHostLeaf).c_str(), F_OK) != 0) return;
+  if (!write_control(cgroup / "cgroup.subtree_control", "-cpu -memory -pids")) return;
+  move_members(cgroup / kHostLeaf, cgroup);
+  ::rmdir((cgroup / kHostLeaf).c_str());
+}
+
+// A pid that is still listed after it was opened is that of the process that was opened.
+void kill_members(const Path& cgroup) {
+  if (write_control(cgroup / "cgroup.kill", "1")) return;
+  std::map<pid_t, Fd> opened;
+  for (const pid_t pid : members_of(cgroup)) {
+    if (auto process = open_process(pid)) opened[pid] = std::move(*process);
+    if (opened.size() == 256) break;
+  }
+  for (const pid_t pid : members_of(cgroup)) {
+    if (opened.contains(pid)) send_signal(opened[pid].get(), SIGKILL);
+  }
+}
+
+bool is_unified(const std::string& cgroup) {
+  struct statfs facts{};
+  return ::statfs(cgroup.c_str(), &facts) == 0 && facts.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+Result<> note_parents(const Path& ledger, const std::vector<Hierarchy>& parents) {
+  const std::vector<Path> known = parent_cgroups(ledger);
+  std::set<std::string> folders;
+  for (const Hierarchy& parent : parents) folders.insert(parent.folder);
+  // Nothing is written that need not be, so that a server can start again on a full disk.
+  const auto is_known = [&](const Path& folder) { return std::ranges::count(known, folder) != 0; };
+  if (std::ranges::all_of(folders, is_known)) return {};
+  for (const Path& folder : known) {
+    if (::access(folder.c_str(), F_OK) == 0) folders.insert(folder);
+  }
+  std::string lines;
+  for (const std::string& folder : folders) lines += folder + "\n";
+  return replace_file(ledger, lines);
+}
+
+}  // namespace
+
+Result<std::vector<Hierarchy>> make_parent_cgroups(const Path& ledger) {
+  TRY_ASSIGN(const std::string mountinfo, read_file("/proc/self/mountinfo"));
+  TRY_ASSIGN(const std::string cgroup, read_file("/proc/self/cgroup"));
+  TRY_ASSIGN(auto parents, own_cgroups(mountinfo, cgroup));
+  const std::string name =
+      std::string(kParentPrefix) + to_hex(sha256(ledger.native())).substr(0, 12);
+  for (Hierarchy& parent : parents) {
+    if (parent.folder.filename() == kHostLeaf) parent.folder = parent.folder.parent_path();
+    parent.folder /= name;
+  }
+  TRY(note_parents(ledger, parents));
+  for (const Hierarchy& parent : parents) {
+    TRY(make_dirs(parent.folder, 0755));
+    if (!parent.unified || parent.controllers.empty()) continue;
+    TRY(hand_down(parent.folder.parent_path(), parent.controllers));
+    TRY(hand_down(parent.folder, parent.controllers));
+  }
+  return parents;
+}
+
+std::vector<Path> parent_cgroups(const Path& ledger) {
+  std::vector<Path> parents;
+  if (const auto text = read_file(ledger)) {
+    for (const Path line : split(*text, '\n')) {
+      if (line.filename().native().starts_with(kParentPrefix)) parents.push_back(line);
+    }
+  }
+  return parents;
+}
+
+void remove_parent_cgroups(const Path& ledger) {
+  for (const Path& parent : parent_cgroups(ledger)) {
+    if (::rmdir(parent.c_str()) == 0) take_back(parent.parent_path());
+  }
+}
+
+Result<> make_cgroup(const Cgroup& cgroup) {
+  if (::mkdir(cgroup.folder.c_str(), 0755) != 0 && errno != EEXIST) {
+    return os_fail("create cgroup {}", cgroup.folder);
+  }
+  for (const CgroupWrite& write : cgroup.writes) {
+    auto written = write_control(Path(cgroup.folder) / write.file, write.value);
+    if (!written && written.error().os_error != write.harmless_error) return written;
+  }
+  return {};
+}
+
+Fd open_unified(const std::vector<std::string>& cgroups) {
+  const auto unified = std::ranges::find_if(cgroups, is_unified);
+  return unified == cgroups.end() ? Fd() : Fd(::open(unified->c_str(), O_PATH | O_CLOEXEC));
+}
+
+Result<> join_v1(const std::vector<std::string>& cgroups) {
+  for (const std::string& cgroup : cgroups) {
+    // Unlike cgroup.procs, this takes no machine-wide lock, which can cost 10 ms.
+    if (!is_unified(cgroup)) TRY(write_control(cgroup + "/tasks", "0"));
+  }
+  return {};
+}
+
+bool saw_oom_kill(const std::vector<std::string>& cgroups) {
+  return std::ranges::any_of(cgroups, [](const std::string& cgroup) {
+    const auto events =
+        read_file(cgroup + (is_unified(cgroup) ? "/memory.events" : "/memory.oom_control"));
+    return events && counts_oom_kill(*events);
+  });
+}
+
+Result<> remove_cgroups(const std::vector<std::string>& cgroups) {
+  std::vector<std::string> left = cgroups;
+  const auto remove = [](const std::string& cgroup) {
+    if (::rmdir(cgroup.c_str()) == 0 || errno == ENOENT) return true;
+    kill_members(cgroup);
+    return false;
+  };
+  const auto all_gone = [&] {
+    std::erase_if(left, remove);
+    return left.empty();
+  };
+  if (wait_until(60s, all_gone)) return {};
+  return fail(Code::kTimeout, "the processes of cgroup {} do not end", left.front());
+}
+
+std::vector<std::string> find_cgroups(const std::vector<Path>& parents,
+                                      const std::function<bool(std::string_view)>& wanted) {
+  std::vector<std::string> found;
+  for (const Path& parent : parents) {
+    for (const std::string& name : list_folder(parent)) {
+      std::error_code ignored;
+      if (wanted(name) && is_directory(parent / name, ignored)) found.push_back(parent / name);
+    }
+  }
+  return found;
+}
+
+}  // namespace sandbar::node

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "node/kernel/cgroup_layout.h"
+
+// All of these block.
+namespace sandbar::node {
+
+// The cgroups that hold a data folder's containers: one in each hierarchy, below the process's own.
+// Each is noted in the file `ledger` before it is made, since a later server may start elsewhere.
+Result<std::vector<Hierarchy>> make_parent_cgroups(const Path& ledger);
+std::vector<Path> parent_cgroups(const Path& ledger);
+// Removes those that hold no container.
+void remove_parent_cgroups(const Path& ledger);
+
+Result<> make_cgroup(const Cgroup& cgroup);
+
+// A descriptor of the one that is v2, for fork_into(); none if none is.
+Fd open_unified(const std::vector<std::string>& cgroups);
+// Moves the calling thread into those that are v1.
+Result<> join_v1(const std::vector<std::string>& cgroups);
+
+bool saw_oom_kill(const std::vector<std::string>& cgroups);
+
+// Kills all that is in them. That one has gone already is success.
+Result<> remove_cgroups(const std::vector<std::string>& cgroups);
+// The containers' cgroups, below any of `parents`, whose names are `wanted`.
+std::vector<std::string> find_cgroups(const std::vector<Path>& parents,
+                                      const std::function<bool(std::string_view)>& wanted);
+
+}  // namespace sandbar::node

@@ -1,0 +1,172 @@
+#include "node/kernel/process.h"
+
+#include <linux/sched.h>
+#include <poll.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <thread>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace sandbar::node {
+namespace {
+
+// The PATH that serve is started with often lacks the sbin folders.
+Result<Path> find_tool(const std::string& name) {
+  for (const char* folder : {"/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/bin", "/bin"}) {
+    Path path = Path(folder) / name;
+    if (::access(path.c_str(), X_OK) == 0) return path;
+  }
+  return fail(Code::kUnsupported, "the program {} is not installed", name);
+}
+
+}  // namespace
+
+Result<ProcessFacts> parse_process_stat(std::string_view stat) {
+  // The process chooses its own name, which may hold spaces and brackets.
+  const size_t name_end = stat.rfind(") ");
+  if (name_end != std::string_view::npos) {
+    if (const auto fields = split(stat.substr(name_end + 2), ' '); fields.size() > 19) {
+      const auto parent = parse_number<pid_t>(fields[1]);
+      const auto ticks = parse_number<int64_t>(fields[19]);
+      if (parent && ticks) return ProcessFacts{*parent, *ticks};
+    }
+  }
+  return fail(Code::kInternal, "not the status of a process: {}", quote(stat));
+}
+
+Result<ProcessFacts> process_facts(pid_t pid) {
+  TRY_ASSIGN(const std::string stat, read_file(fmt::format("/proc/{}/stat", pid)));
+  return parse_process_stat(stat);
+}
+
+const std::string& boot_id() {
+  static const std::string kId = [] {
+    const auto text = read_file("/proc/sys/kernel/random/boot_id");
+    return text ? std::string(trim(*text)) : std::string();
+  }();
+  return kId;
+}
+
+Result<Fd> open_process(pid_t pid) {
+  Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  if (!process) return os_fail("open process {}", pid);
+  return process;
+}
+
+bool send_signal(int pidfd, int signal) {
+  return ::syscall(SYS_pidfd_send_signal, pidfd, signal, nullptr, 0) == 0;
+}
+
+bool has_exited(int pidfd) {
+  pollfd exit{.fd = pidfd, .events = POLLIN};
+  return ::poll(&exit, 1, 0) > 0;
+}
+
+Result<pid_t> fork_into(uint64_t namespaces, int cgroup) {
+  clone_args arguments{.flags = namespaces, .exit_signal = SIGCHLD};
+  if (cgroup >= 0) {
+    arguments.flags |= CLONE_INTO_CGROUP;
+    arguments.cgroup = cgroup;
+  }
+  const auto pid = static_cast<pid_t>(::syscall(SYS_clone3, &arguments, sizeof arguments));
+  if (pid < 0) return os_fail("create a process with clone3");
+  return pid;
+}
+
+void close_all_but(std::vector<int> kept) {
+  std::ranges::sort(kept);
+  int next = STDERR_FILENO + 1;
+  for (const int fd : kept) {
+    if (fd > next) ::close_range(next, fd - 1, 0);
+    next = std::max(next, fd + 1);
+  }
+  ::close_range(next, ~0U, 0);
+}
+
+std::vector<char*> c_strings(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Result<> run_tool(std::vector<std::string> command, int worst) {
+  TRY_ASSIGN(const Path program, find_tool(command.front()));
+  const Fd output(::memfd_create("output", MFD_CLOEXEC));
+  if (!output) return os_fail("run {}", command.front());
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+    ::posix_spawn_file_actions_adddup2(&actions, output.get(), fd);
+  }
+  pid_t pid = 0;
+  const int refused =
+      ::posix_spawn(&pid, program.c_str(), &actions, nullptr, c_strings(command).data(), environ);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (refused != 0) return from_errno(refused, "run " + command.front());
+
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0));
+  if (WIFEXITED(status) && WEXITSTATUS(status) <= worst) return {};
+  std::array<char, 1024> text{};
+  const ssize_t size = std::max<ssize_t>(0, ::pread(output.get(), text.data(), text.size(), 0));
+  return fail(Code::kInternal, "{} failed: {}", command.front(),
+              trim(std::string_view(text.data(), size)));
+}
+
+bool wait_until(Duration limit, const std::function<bool()>& done) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  for (Duration pause = 500us; !done(); pause = std::min<Duration>(pause * 2, 20ms)) {
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(pause);
+  }
+  return true;
+}
+
+Result<Fd> lock_file(const Path& path, int flags, int operation, Duration limit) {
+  TRY_ASSIGN(Fd file, open_file(path, flags));
+  if (!wait_until(limit, [&] { return ::flock(file.get(), operation | LOCK_NB) == 0; })) {
+    return fail(Code::kTimeout, "{} is still in use", path.native());
+  }
+  return file;
+}
+
+Result<Fd> sealed_file(const char* name, std::string_view bytes) {
+  Fd file(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!file) return os_fail("create a file in memory");
+  TRY(write_all(file.get(), bytes));
+  if (::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) !=
+          0 ||
+      ::lseek(file.get(), 0, SEEK_SET) != 0) {
+    return os_fail("seal a file in memory");
+  }
+  return file;
+}
+
+Result<Fd> in_network(int network, const std::function<Result<Fd>()>& work) {
+  TRY_ASSIGN(const Fd own, open_file("/proc/thread-self/ns/net", O_RDONLY));
+  if (network < 0 && ::unshare(CLONE_NEWNET) != 0) return os_fail("create a network namespace");
+  if (network >= 0 && ::setns(network, CLONE_NEWNET) != 0) {
+    return os_fail("enter a network namespace");
+  }
+  auto made = work();
+  if (::setns(own.get(), CLONE_NEWNET) != 0) {
+    // Going on would open the server's sockets inside a sandbox.
+    log::error("{}", os_fail("return to the host's network namespace").message);
+    std::abort();
+  }
+  return made;
+}
+
+}  // namespace sandbar::node

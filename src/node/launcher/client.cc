@@ -1,0 +1,167 @@
+#include "node/launcher/client.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/async.h"
+#include "base/log.h"
+#include "node/kernel/process.h"
+
+namespace sandbar::node {
+namespace {
+
+constexpr const char* kLifeLock = "launchers.lock";
+constexpr int kFirstFreeFd = wire::kLifeLockFd + 1;
+
+// In a session of its own, with none of our descriptors or signal settings but `fds`, from 3 up.
+Result<pid_t> spawn_detached(std::vector<std::string> command, const std::vector<Fd>& fds) {
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  int number = 0;
+  for (; number <= STDERR_FILENO; ++number) {
+    ::posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0);
+  }
+  for (const Fd& fd : fds) ::posix_spawn_file_actions_adddup2(&actions, fd.get(), number++);
+  ::posix_spawn_file_actions_addclosefrom_np(&actions, number);
+  ::posix_spawn_file_actions_addchdir_np(&actions, "/");
+
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::posix_spawnattr_setsigmask(&attributes, &signals);
+  ::sigfillset(&signals);
+  ::posix_spawnattr_setsigdefault(&attributes, &signals);
+  ::posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  pid_t pid = 0;
+  const int refused = ::posix_spawn(&pid, "/proc/self/exe", &actions, &attributes,
+                                    c_strings(command).data(), environ);
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (refused != 0) return from_errno(refused, "start the launcher");
+  return pid;
+}
+
+template <class T>
+bool would_block(const Result<T>& result) {
+  return !result && result.error().os_error == EAGAIN;
+}
+
+// The first thing said. The socket closes once both the launcher and its child are done with it.
+class ReplyReader {
+ public:
+  // Nothing while there is more to wait for.
+  std::optional<Result<wire::Reply>> read(int socket) {
+    for (;;) {
+      auto packet = wire::receive(socket);
+      if (would_block(packet)) return std::nullopt;
+      if (!packet) return packet.error();
+      if (packet->bytes.empty()) return wire::reply_of(std::move(first_));
+      if (first_.bytes.empty()) first_ = std::move(*packet);
+      // A worker that has made a home takes a while to exit.
+      if (!first_.fds.empty()) return wire::reply_of(std::move(first_));
+    }
+  }
+
+ private:
+  wire::Packet first_;
+};
+
+}  // namespace
+
+Result<Fd> lock_out_launchers(const Path& node_dir) {
+  return lock_file(node_dir / "work.lock", O_RDONLY | O_CREAT, LOCK_EX, 60s);
+}
+
+Result<> wait_for_launchers(const Path& node_dir) {
+  TRY(lock_file(node_dir / kLifeLock, O_RDONLY | O_CREAT, LOCK_EX, 60s));
+  return {};
+}
+
+LauncherClient::LauncherClient(net::Loop& loop, Path node_dir, Fd work_lock, Fd router, Fd agent)
+    : loop_(loop),
+      node_dir_(std::move(node_dir)),
+      work_lock_(std::move(work_lock)),
+      router_(std::move(router)),
+      agent_(std::move(agent)) {}
+
+Result<> LauncherClient::spawn() {
+  if (pid_ != 0) {
+    log::warn("the launcher died: the logs and exit statuses of its containers are lost");
+    ::waitpid(std::exchange(pid_, 0), nullptr, 0);
+    control_ = {};
+  }
+  TRY_ASSIGN(const Fd life, lock_file(node_dir_ / kLifeLock, O_RDONLY | O_CREAT, LOCK_SH, 1s));
+  TRY_ASSIGN(auto ends, wire::socket_pair());
+  std::vector<Fd> fds;  // Above the numbers that they are to get, so that none overwrites another.
+  for (const int fd :
+       {ends.second.get(), router_.get(), agent_.get(), work_lock_.get(), life.get()}) {
+    if (!fds.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, kFirstFreeFd))) {
+      return os_fail("start the launcher");
+    }
+  }
+  TRY_ASSIGN(pid_, spawn_detached({"sandbar", "launcher", node_dir_}, fds));
+  control_ = std::move(ends.first);
+  return {};
+}
+
+Result<Fd> LauncherClient::submit(wire::Verb verb, std::string_view body, int subject) {
+  pollfd launcher{.fd = control_.get()};
+  if (!control_ || ::poll(&launcher, 1, 0) > 0) TRY(spawn());
+  TRY_ASSIGN(auto ends, wire::socket_pair());
+  TRY_ASSIGN(const Fd file, sealed_file("request", body));
+  std::vector fds{ends.second.get(), file.get()};
+  if (subject >= 0) fds.push_back(subject);
+  TRY(wire::send(control_.get(), std::string(1, static_cast<char>(verb)), fds));
+  return std::move(ends.first);
+}
+
+Task<Result<wire::Reply>> LauncherClient::ask(wire::Verb verb, std::string body, int subject) {
+  auto submitted = submit(verb, body, subject);
+  for (int tries = 0; tries < 1000 && would_block(submitted); ++tries) {
+    co_await sleep_for(loop_, 10ms);
+    submitted = submit(verb, body, subject);
+  }
+  if (!submitted) co_return submitted.error();
+  CO_TRY_ASSIGN(auto socket, net::AsyncFd::adopt(loop_, std::move(*submitted)));
+  ReplyReader reader;
+  for (;;) {
+    co_await socket.readable();
+    if (auto reply = reader.read(socket.get())) co_return std::move(*reply);
+  }
+}
+
+Result<wire::Reply> LauncherClient::ask_and_block(wire::Verb verb, std::string_view body,
+                                                  int subject) {
+  TRY_ASSIGN(const Fd socket, submit(verb, body, subject));
+  ReplyReader reader;
+  pollfd readable{.fd = socket.get(), .events = POLLIN};
+  while (TEMP_FAILURE_RETRY(::poll(&readable, 1, 60'000)) > 0) {
+    if (auto reply = reader.read(socket.get())) return std::move(*reply);
+  }
+  return timed_out("the launcher", 60s);
+}
+
+Task<Result<Fd>> LauncherClient::make_home(HomeRequest request) {
+  CO_TRY_ASSIGN(auto reply, co_await ask(wire::Verb::kHome, wire::encode(std::move(request)), -1));
+  if (!reply.fd) co_return fail(Code::kUnavailable, "the launcher gave no answer");
+  co_return std::move(reply.fd);
+}
+
+Task<Result<Outcome>> LauncherClient::run(RunRequest request, int home) {
+  CO_TRY_ASSIGN(auto reply, co_await ask(wire::Verb::kRun, wire::encode(std::move(request)), home));
+  co_return std::move(reply.outcome);
+}
+
+Task<Result<Outcome>> LauncherClient::exec(ExecRequest request, int container) {
+  CO_TRY_ASSIGN(auto reply,
+                co_await ask(wire::Verb::kExec, wire::encode(std::move(request)), container));
+  if (!reply.answered) co_return fail(Code::kUnavailable, "the launcher gave no answer");
+  co_return std::move(reply.outcome);
+}
+
+}  // namespace sandbar::node

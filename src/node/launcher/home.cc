@@ -1,0 +1,132 @@
+#include "node/launcher/home.h"
+
+#include <linux/securebits.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "node/kernel/cgroups.h"
+#include "node/kernel/disk.h"
+#include "node/kernel/mounts.h"
+#include "node/kernel/network.h"
+
+namespace sandbar::node {
+namespace {
+
+struct PodNamespaces {
+  bool own_users = false;
+  Result<> made;
+  Fd users;
+  Fd network;
+  Fd ipc;
+};
+
+Result<> hold_own_namespaces(PodNamespaces& spaces) {
+  TRY_ASSIGN(spaces.network, open_file("/proc/self/ns/net", O_RDONLY));
+  TRY_ASSIGN(spaces.ipc, open_file("/proc/self/ns/ipc", O_RDONLY));
+  if (!spaces.own_users) return {};
+  TRY_ASSIGN(spaces.users, open_file("/proc/self/ns/user", O_RDONLY));
+  // These are the new user namespace's own settings.
+  TRY(write_file("/proc/sys/user/max_user_namespaces", "0"));
+  TRY(write_file("/proc/sys/user/max_inotify_instances", "64"));
+  return write_file("/proc/sys/user/max_inotify_watches", "65536");
+}
+
+// They are born with a child that shares our memory and descriptors, opens them, and ends.
+Result<PodNamespaces> make_namespaces(const HomeRequest& request) {
+  PodNamespaces spaces{.own_users = request.id_base != 0};
+  const int flags = CLONE_VM | CLONE_FILES | CLONE_VFORK | SIGCHLD | CLONE_NEWIPC |
+                    (spaces.own_users ? CLONE_NEWUSER : 0) |
+                    (request.ip.empty() ? 0 : CLONE_NEWNET);
+  const auto child = [](void* shared) {
+    auto& made = *static_cast<PodNamespaces*>(shared);
+    made.made = hold_own_namespaces(made);
+    return 0;
+  };
+  // What the kernel counts by user (inotify instances, pending signals) is charged to the
+  // namespace's creator too. Were that root, one pod could use up the share of the host's root.
+  if (::prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) != 0 || ::seteuid(request.id_base) != 0) {
+    return os_fail("act as user {}", request.id_base);
+  }
+  constexpr size_t kStackBytes = size_t{128} << 10U;
+  const auto stack = std::make_unique_for_overwrite<char[]>(kStackBytes);  // NOLINT(*-c-arrays)
+  const pid_t pid = ::clone(child, stack.get() + kStackBytes, flags, &spaces);
+  if (pid < 0) return os_fail("create user, network and IPC namespaces");
+  if (::seteuid(0) != 0) return os_fail("act as root");
+  TRY(spaces.made);
+
+  if (spaces.own_users) {
+    const std::string range = fmt::format("0 {} {}", request.id_base, kIdsPerPod);
+    TRY(write_file(fmt::format("/proc/{}/uid_map", pid), range));
+    TRY(write_file(fmt::format("/proc/{}/gid_map", pid), range));
+  }
+  ::waitpid(pid, nullptr, 0);
+  return spaces;
+}
+
+Result<> pin_namespace(const Fd& space, const Path& target) {
+  TRY(write_file(target, ""));
+  const std::string source = fmt::format("/proc/self/fd/{}", space.get());
+  if (::mount(source.c_str(), target.c_str(), nullptr, MS_BIND, nullptr) == 0) return {};
+  return os_fail("keep a namespace");
+}
+
+// The host's disks are hidden, since loop devices name the other pods.
+Result<> mount_sys(const std::string& top, const std::vector<Cgroup>& cgroups) {
+  const Path sys = top + home::kSys;
+  TRY(mount_new("sysfs", sys, MS_NOSUID | MS_NODEV | MS_NOEXEC));
+  TRY_ASSIGN(const Fd mount, open_file(sys, O_PATH));
+  TRY(set_read_only(mount.get()));
+  for (const char* hidden :
+       {"block", "class/block", "class/bdi", "dev/block", "firmware", "devices/virtual/block",
+        "devices/virtual/bdi", "devices/virtual/powercap", "devices/virtual/dmi"}) {
+    TRY(cover_read_only(sys / hidden, top + home::kEmptyFolder));
+  }
+  for (const Cgroup& cgroup : cgroups) TRY(make_dirs(top + "/fs/cgroup/" + cgroup.shown_as, 0755));
+  return cover_read_only(sys / "fs", top + "/fs");
+}
+
+}  // namespace
+
+Result<Fd> build_home(const HomeRequest& request, int router) {
+  if (!request.urgent) ::setpriority(PRIO_PROCESS, 0, 10);
+  const Path folder = request.folder;
+  const Path image = folder / kDiskImage;
+  TRY(::access(image.c_str(), F_OK) == 0
+          ? repair_disk(image)
+          : make_disk(image, request.disk_bytes, request.blank_disk));
+  for (const Cgroup& cgroup : request.cgroups) TRY(make_cgroup({cgroup.folder}));
+  TRY_ASSIGN(const PodNamespaces spaces, make_namespaces(request));
+  if (!request.ip.empty()) {
+    TRY(connect_pod(router, spaces.network.get(), folder.filename(), request.ip, request.id_base));
+    // sysfs shows the links of the namespace that mounts it.
+    if (::setns(spaces.network.get(), CLONE_NEWNET) != 0) return os_fail("enter a pod's network");
+  }
+
+  if (::unshare(CLONE_NEWNS) != 0 ||
+      ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
+    return os_fail("create a mount namespace");
+  }
+  TRY_ASSIGN(Fd mounts, open_file("/proc/self/ns/mnt", O_RDONLY));
+  const std::string top = folder / "home";
+  TRY(mount_new("tmpfs", top, MS_NOSUID | MS_NODEV, "mode=755,size=64k"));
+  TRY(write_file(top + home::kEmptyFile, "", 0444));
+  TRY(make_dirs(top + home::kEmptyFolder, 0555));
+  if (spaces.users) TRY(pin_namespace(spaces.users, top + home::kUsers));
+  TRY(pin_namespace(spaces.network, top + home::kNetwork));
+  TRY(pin_namespace(spaces.ipc, top + home::kIpc));
+  TRY(mount_sys(top, request.cgroups));
+  TRY(mount_new("tmpfs", top + home::kShm, MS_NOSUID | MS_NODEV,
+                fmt::format("mode=1777,size=512m,uid={0},gid={0}", request.id_base)));
+  TRY(mount_disk(image, top + home::kDisk));
+  // The first folder on a disk has to read its tables, which a start should not wait for.
+  TRY(make_dirs(top + home::kDisk + "/pod"));
+
+  TRY_ASSIGN(const Fd root, open_file(top, O_PATH));
+  TRY(enter_root(root.get()));
+  return mounts;
+}
+
+}  // namespace sandbar::node

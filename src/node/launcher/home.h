@@ -1,0 +1,26 @@
+#pragma once
+
+#include "base/file.h"
+#include "node/launcher/requests.h"
+
+namespace sandbar::node {
+
+// What is where in a home.
+namespace home {
+inline constexpr const char* kDisk = "/disk";
+inline constexpr const char* kShm = "/shm";
+inline constexpr const char* kSys = "/sys";
+inline constexpr const char* kEmptyFile = "/empty-file";
+inline constexpr const char* kEmptyFolder = "/empty-folder";
+inline constexpr const char* kUsers = "/user";
+inline constexpr const char* kNetwork = "/net";
+inline constexpr const char* kIpc = "/ipc";
+}  // namespace home
+
+// The name of a pod's disk in its folder.
+inline constexpr const char* kDiskImage = "disk.img";
+
+// Leaves the calling process inside the home. A disk that is in the folder already is kept.
+Result<Fd> build_home(const HomeRequest& request, int router);
+
+}  // namespace sandbar::node

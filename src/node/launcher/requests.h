@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "node/kernel/cgroup_layout.h"
+
+// What a server asks of its launcher. They are always the same program, so this has no versions.
+// Another driver, such as an OCI runtime, would take the same requests.
+namespace sandbar::node {
+
+// A pod's ids are this many, from its id_base. An id_base of 0 means no user namespace.
+inline constexpr uint32_t kIdsPerPod = 65536;
+// Where the agent finds its listening socket.
+inline constexpr int kAgentListenFd = 3;
+
+// Makes a pod's home: a mount namespace with no process in it, that holds the pod's disk and the
+// namespaces that its containers share. All of it lasts as long as the reply's descriptor.
+struct HomeRequest {
+  std::string folder;
+  uint32_t id_base = 0;
+  std::string ip;  // Empty for the host's network.
+  uint64_t disk_bytes = 0;
+  std::string blank_disk;       // See make_disk().
+  std::vector<Cgroup> cgroups;  // Those of its first container, made ahead.
+  bool urgent = false;
+  auto fields() { return std::tie(folder, id_base, ip, disk_bytes, blank_disk, cgroups, urgent); }
+};
+
+struct FileSpec {
+  std::string path;
+  std::string bytes;
+  uint32_t mode = 0644;
+  auto fields() { return std::tie(path, bytes, mode); }
+};
+
+struct MountSpec {
+  enum class Kind : std::uint8_t { kDisk, kMemory, kFiles, kClaim, kHost };
+  Kind kind = Kind::kDisk;
+  std::string source;  // The volume's name; for kClaim and kHost, a path of the host.
+  std::string target;
+  std::string sub_path;
+  bool read_only = false;
+  int64_t memory_bytes = 0;
+  std::string host_type;  // As hostPath.type.
+  std::vector<FileSpec> files;
+  auto fields() {
+    return std::tie(kind, source, target, sub_path, read_only, memory_bytes, host_type, files);
+  }
+};
+
+struct ProcessSpec {
+  std::vector<std::string> command;
+  std::vector<std::string> env;  // NAME=value
+  std::string workdir;
+  std::string user;  // USER[:GROUP], by name or number. Empty for root.
+  std::vector<uint32_t> groups;
+  uint64_t capabilities = 0;
+  bool privileged = false;
+  bool no_new_privileges = false;
+  bool refuse_root = false;
+  auto fields() {
+    return std::tie(command, env, workdir, user, groups, capabilities, privileged,
+                    no_new_privileges, refuse_root);
+  }
+};
+
+// Starts a container in the home that comes with the request, and writes its RunRecord. With no
+// command and no agent it is only a trial, which ends once all is set up.
+struct RunRequest {
+  std::string folder;
+  std::string name;
+  int32_t restarts = 0;
+  std::string image_id;
+  std::vector<std::string> layers;  // Lowest first.
+  uint32_t id_base = 0;
+  std::string hostname;
+  std::vector<FileSpec> files;  // Written into the root.
+  std::vector<MountSpec> mounts;
+  int64_t volume_group = -1;
+  std::vector<Cgroup> cgroups;
+  ProcessSpec process;
+  bool agent = false;
+  bool read_only_root = false;
+  bool host_pid = false;
+  bool host_ipc = false;
+  auto fields() {
+    return std::tie(folder, name, restarts, image_id, layers, id_base, hostname, files, mounts,
+                    volume_group, cgroups, process, agent, read_only_root, host_pid, host_ipc);
+  }
+};
+
+// Runs a command in the container whose pidfd comes with the request, until the asker hangs up.
+struct ExecRequest {
+  bool own_users = true;
+  std::vector<std::string> cgroups;
+  ProcessSpec process;
+  auto fields() { return std::tie(own_users, cgroups, process); }
+};
+
+// How a command ended. For a RunRequest, a status other than 0 says that it could not be executed.
+struct Outcome {
+  int32_t status = 0;
+  std::string output;
+  auto fields() { return std::tie(status, output); }
+};
+
+inline constexpr int32_t kCannotExecute = 128;
+
+}  // namespace sandbar::node

@@ -1,0 +1,218 @@
+#include "node/launcher/rootfs.h"
+
+#include <linux/securebits.h>
+#include <sched.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "node/kernel/mounts.h"
+#include "node/kernel/tree.h"
+#include "node/launcher/home.h"
+#include "node/launcher/volumes.h"
+
+namespace sandbar::node {
+namespace {
+
+constexpr uint64_t kInertMount = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+constexpr int kTerminalsPerContainer = 64;
+constexpr uint32_t kTtyGroup = 5;
+
+// Copies of the host's mounts, which a home cannot reach.
+struct HostMounts {
+  std::vector<Fd> layers;
+  std::vector<Fd> volumes;
+  std::vector<Fd> cgroups;
+  Fd devices;
+};
+
+Result<> enter_mounts(int space) {
+  if (::setns(space, CLONE_NEWNS) == 0) return {};
+  return os_fail("enter a mount namespace");
+}
+
+Result<> join_pinned(const char* path, int type) {
+  TRY_ASSIGN(const Fd space, open_file(path, O_RDONLY));
+  if (::setns(space.get(), type) == 0) return {};
+  return os_fail("join the pod's namespace {}", path);
+}
+
+Result<HostMounts> copy_host_mounts(const RunRequest& request, const Fd& users) {
+  HostMounts copies;
+  for (const std::string& layer : request.layers) {
+    TRY_ASSIGN(Fd copy, copy_mount(layer, MOUNT_ATTR_RDONLY));
+    if (users) TRY(map_owners(copy.get(), users.get()));
+    copies.layers.push_back(std::move(copy));
+  }
+  for (const MountSpec& mount : request.mounts) {
+    TRY_ASSIGN(Fd copy, copy_host_volume(mount, users));
+    copies.volumes.push_back(std::move(copy));
+  }
+  for (const Cgroup& cgroup : request.cgroups) {
+    TRY_ASSIGN(Fd copy, copy_mount(cgroup.folder, MOUNT_ATTR_RDONLY));
+    copies.cgroups.push_back(std::move(copy));
+  }
+  if (request.process.privileged) {
+    TRY_ASSIGN(copies.devices, copy_mount("/dev", 0));
+  }
+  return copies;
+}
+
+// What is made from now on belongs to the pod's root. The capabilities stay.
+Result<> own_files_as(uint32_t id) {
+  if (::prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) != 0) return os_fail("set securebits");
+  ::setfsgid(id);
+  ::setfsuid(id);
+  if (::prctl(PR_SET_SECUREBITS, 0) != 0) return os_fail("clear securebits");
+  return {};
+}
+
+Result<Fd> mount_overlay(const RunRequest& request, const std::vector<Fd>& layers) {
+  std::string lower;
+  for (size_t i = layers.size(); i-- > 0;) {
+    const std::string path = fmt::format("/l/{}", i);
+    TRY(make_dirs(path));
+    TRY(attach_mount(layers[i].get(), path));
+    lower += (lower.empty() ? "" : ":") + path;
+  }
+  const Path own = Path(home::kDisk) / "pod" / ("root-" + request.name);
+  TRY(remove_tree(own));  // What its last run wrote.
+  TRY(make_dirs(own / "upper", 0755));
+  TRY(make_dirs(own / "work"));
+  // With metacopy off the upper folder holds whole files, so that it can be saved as a layer.
+  auto mounted = mount_new(
+      "overlay", "/root", MS_NODEV,
+      fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work,redirect_dir=on,index=off,"
+                  "metacopy=off",
+                  lower.empty() ? home::kEmptyFolder : lower, own.native()));
+  if (!mounted) return mounted.error().within("an overlay on idmapped layers (Linux 5.19)");
+  return open_file("/root", O_PATH);
+}
+
+// Mounts are put together outside the container's root, where the image has no say, and moved in.
+Result<> move_in(int root, const Path& staged, const Path& target) {
+  TRY_ASSIGN(const Fd mount, open_file(staged, O_PATH));
+  return attach_below(root, target, mount.get());
+}
+
+Result<> mount_proc(const RunRequest& request, int root) {
+  const Path proc = "/proc";
+  TRY(mount_new("proc", proc, kInertMount));
+  if (!request.process.privileged) {
+    for (const char* name : {"cmdline", "diskstats", "kcore", "key-users", "keys", "latency_stats",
+                             "partitions", "sched_debug", "sysrq-trigger", "timer_list"}) {
+      TRY(cover_read_only(proc / name, home::kEmptyFile));
+    }
+    for (const char* name : {"acpi", "asound", "bus", "fs", "irq", "scsi"}) {
+      TRY(cover_read_only(proc / name, home::kEmptyFolder));
+    }
+    TRY(cover_read_only(proc / "sys", proc / "sys"));
+  }
+  return move_in(root, proc, proc);
+}
+
+Result<> make_devices(const Path& dev) {
+  struct Device {
+    const char* name;
+    unsigned major;
+    unsigned minor;
+  };
+  TRY(mount_new("tmpfs", dev, MS_NOSUID, "mode=755,size=1m,nr_inodes=1024"));
+  for (const auto& [name, major, minor] :
+       {Device{"null", 1, 3}, Device{"zero", 1, 5}, Device{"full", 1, 7}, Device{"random", 1, 8},
+        Device{"urandom", 1, 9}, Device{"tty", 5, 0}}) {
+    if (::mknod((dev / name).c_str(), S_IFCHR | 0666, makedev(major, minor)) != 0) {
+      return os_fail("create /dev/{}", name);
+    }
+  }
+  using Link = std::pair<const char*, const char*>;
+  for (const auto& [name, target] :
+       {Link{"fd", "/proc/self/fd"}, Link{"stdin", "fd/0"}, Link{"stdout", "fd/1"},
+        Link{"stderr", "fd/2"}, Link{"ptmx", "pts/ptmx"}}) {
+    if (::symlink(target, (dev / name).c_str()) != 0) return os_fail("create /dev/{}", name);
+  }
+  return {};
+}
+
+Result<> mount_dev(const RunRequest& request, int root, const Fd& host_devices) {
+  const Path dev = "/dev";
+  TRY(make_dirs(dev));
+  TRY(host_devices ? attach_mount(host_devices.get(), dev) : make_devices(dev));
+  TRY(mount_new("devpts", dev / "pts", MS_NOSUID | MS_NOEXEC,
+                fmt::format("ptmxmode=666,mode=620,gid={},max={}", request.id_base + kTtyGroup,
+                            kTerminalsPerContainer)));
+  TRY(move_in(root, dev, dev));
+  return move_in(root, home::kShm, dev / "shm");
+}
+
+Result<> mount_own_sys(const RunRequest& request, int root, const std::vector<Fd>& cgroups) {
+  if (request.process.privileged) {
+    TRY(mount_new("sysfs", "/whole-sys", kInertMount));
+    TRY(mount_new("tmpfs", "/whole-sys/fs/cgroup", kInertMount, "mode=755"));
+  }
+  TRY(move_in(root, request.process.privileged ? "/whole-sys" : home::kSys, "/sys"));
+  // Language runtimes size their heaps and thread pools by these.
+  for (size_t i = 0; i < cgroups.size(); ++i) {
+    TRY(attach_below(root, "/sys/fs/cgroup/" + request.cgroups[i].shown_as, cgroups[i].get()));
+  }
+  return {};
+}
+
+Result<> mount_volume(const RunRequest& request, size_t index, Fd host_copy, int root) {
+  const MountSpec& mount = request.mounts[index];
+  const Path stage = fmt::format("/stage/{}/{}", request.name, index);
+  TRY_ASSIGN(const Fd volume, open_volume(request, mount, std::move(host_copy), stage));
+  return attach_below(root, mount.target, volume.get());
+}
+
+Result<> build_root(const RunRequest& request, HostMounts copies) {
+  TRY(own_files_as(request.id_base));
+  TRY_ASSIGN(const Fd root, mount_overlay(request, copies.layers));
+  for (const FileSpec& file : request.files) {
+    TRY(put_file(root.get(), file.path, file.bytes, file.mode));
+  }
+  TRY(mount_proc(request, root.get()));
+  TRY(mount_dev(request, root.get(), copies.devices));
+  TRY(mount_own_sys(request, root.get(), copies.cgroups));
+  for (size_t i = 0; i < request.mounts.size(); ++i) {
+    auto mounted = mount_volume(request, i, std::move(copies.volumes[i]), root.get());
+    if (!mounted) return mounted.error().within("mount a volume at " + request.mounts[i].target);
+  }
+  TRY(make_below(root.get(), request.process.workdir, Links::kAsIfRoot, true));
+  if (request.read_only_root) TRY(set_read_only(root.get()));
+  return enter_root(root.get());
+}
+
+}  // namespace
+
+Result<Fd> enter_container(const RunRequest& request, int home) {
+  TRY_ASSIGN(const Fd host, open_file("/proc/self/ns/mnt", O_RDONLY));
+  TRY(enter_mounts(home));
+  Fd users;
+  if (request.id_base != 0) {
+    TRY_ASSIGN(users, open_file(home::kUsers, O_RDONLY));
+  }
+  TRY(join_pinned(home::kNetwork, CLONE_NEWNET));
+  if (!request.host_ipc) TRY(join_pinned(home::kIpc, CLONE_NEWIPC));
+  for (const MountSpec& mount : request.mounts) TRY(make_shared_volume(request, mount));
+
+  TRY(enter_mounts(host.get()));
+  TRY_ASSIGN(HostMounts copies, copy_host_mounts(request, users));
+
+  // A copy of the home costs the same however many mounts the host has.
+  TRY(enter_mounts(home));
+  if (::unshare(CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWCGROUP) != 0) {
+    return os_fail("create mount, UTS and cgroup namespaces");
+  }
+  if (::sethostname(request.hostname.data(), request.hostname.size()) != 0) {
+    return os_fail("set the hostname");
+  }
+  TRY(build_root(request, std::move(copies)));
+  return users;
+}
+
+}  // namespace sandbar::node

@@ -1,0 +1,122 @@
+#include "node/launcher/volumes.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "node/kernel/mounts.h"
+#include "node/kernel/tree.h"
+#include "node/launcher/home.h"
+
+namespace sandbar::node {
+namespace {
+
+using VolumeKind = MountSpec::Kind;
+
+Path shared_volume_path(const MountSpec& mount) {
+  const Path top = mount.kind == VolumeKind::kDisk ? Path(home::kDisk) / "pod/volumes" : "/memory";
+  return top / mount.source;
+}
+
+bool is_folder(int file) {
+  struct stat facts{};
+  return ::fstat(file, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+Result<> check_host_path(const MountSpec& mount) {
+  static const std::map<std::string_view, mode_t> kTypes{
+      {"Directory", S_IFDIR},    {"DirectoryOrCreate", S_IFDIR}, {"File", S_IFREG},
+      {"FileOrCreate", S_IFREG}, {"Socket", S_IFSOCK},           {"CharDevice", S_IFCHR},
+      {"BlockDevice", S_IFBLK}};
+  struct stat facts{};
+  if (::stat(mount.source.c_str(), &facts) != 0) {
+    if (mount.host_type == "FileOrCreate") return write_file(mount.source, "", 0644);
+    if (mount.host_type.empty() || mount.host_type == "DirectoryOrCreate") {
+      return make_dirs(mount.source, 0755);
+    }
+    return os_fail("hostPath {}", mount.source);
+  }
+  const auto type = kTypes.find(mount.host_type);
+  if (type == kTypes.end() || type->second == (facts.st_mode & S_IFMT)) return {};
+  return fail(Code::kInvalid, "hostPath {} is not a {}", mount.source, mount.host_type);
+}
+
+Result<> give_to_group(const RunRequest& request, int file) {
+  if (request.volume_group < 0) return {};
+  const auto group = static_cast<gid_t>(request.id_base + request.volume_group);
+  struct stat facts{};
+  if (::fstat(file, &facts) != 0 || ::fchown(file, -1, group) != 0 ||
+      ::fchmod(file, facts.st_mode | (S_ISDIR(facts.st_mode) ? S_ISGID | S_IRWXG : S_IRGRP)) != 0) {
+    return os_fail("apply fsGroup");
+  }
+  return {};
+}
+
+// In memory, so that a secret never reaches the disk.
+Result<> write_volume_files(const RunRequest& request, const MountSpec& mount, const Path& stage) {
+  TRY(mount_new("tmpfs", stage, MS_NOSUID | MS_NODEV, "mode=755"));
+  TRY_ASSIGN(const Fd top, open_file(stage, O_PATH));
+  for (const FileSpec& spec : mount.files) {
+    TRY_ASSIGN(const Fd file, put_file(top.get(), spec.path, spec.bytes, spec.mode));
+    TRY(give_to_group(request, file.get()));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> make_shared_volume(const RunRequest& request, const MountSpec& mount) {
+  if (mount.kind != VolumeKind::kDisk && mount.kind != VolumeKind::kMemory) return {};
+  const Path path = shared_volume_path(mount);
+  if (::access(path.c_str(), F_OK) == 0) return {};
+  TRY(make_dirs(path, 0777));
+  if (mount.kind == VolumeKind::kMemory) {
+    TRY(mount_new("tmpfs", path, MS_NODEV, fmt::format("mode=777,size={}", mount.memory_bytes)));
+  }
+  TRY_ASSIGN(const Fd top, open_file(path, O_RDONLY | O_DIRECTORY));
+  if (::fchown(top.get(), request.id_base, request.id_base) != 0) return os_fail("own a volume");
+  return give_to_group(request, top.get());
+}
+
+Result<Fd> copy_host_volume(const MountSpec& mount, const Fd& users) {
+  const bool claim = mount.kind == VolumeKind::kClaim;
+  if (!claim && mount.kind != VolumeKind::kHost) return Fd();
+  TRY(claim ? make_dirs(mount.source, 0777) : check_host_path(mount));
+  TRY_ASSIGN(Fd copy, copy_mount(mount.source, claim ? MOUNT_ATTR_NODEV : 0));
+  if (!users) return copy;
+  // Not all of the host's file systems can be mapped. Files of those belong to nobody.
+  if (auto mapped = map_owners(copy.get(), users.get()); claim && !mapped) return mapped.error();
+  return copy;
+}
+
+Result<Fd> open_volume(const RunRequest& request, const MountSpec& mount, Fd host_copy,
+                       const Path& stage) {
+  Path path = stage;
+  if (host_copy) {
+    TRY_ASSIGN(const Fd slash, open_file("/", O_PATH));
+    TRY(attach_below(slash.get(), stage, host_copy.get()));
+  } else if (mount.kind == VolumeKind::kFiles) {
+    TRY(write_volume_files(request, mount, stage));
+  } else {
+    path = shared_volume_path(mount);
+  }
+  TRY_ASSIGN(Fd volume, open_file(path, mount.kind == VolumeKind::kClaim ? O_RDONLY : O_PATH));
+  if (mount.kind == VolumeKind::kClaim && !mount.read_only) {
+    TRY(give_to_group(request, volume.get()));
+  }
+  if (!mount.sub_path.empty()) {
+    struct stat top{};
+    if (::fstat(volume.get(), &top) != 0) return os_fail("read a volume");
+    TRY_ASSIGN(volume, make_below(volume.get(), mount.sub_path, Links::kBeneath, true,
+                                  top.st_mode & ACCESSPERMS));
+  }
+  return copy_mount("", mount.read_only ? MOUNT_ATTR_RDONLY : 0, volume.get());
+}
+
+Result<> attach_below(int root, const Path& target, int mount) {
+  TRY_ASSIGN(const Fd point, make_below(root, target, Links::kAsIfRoot, is_folder(mount)));
+  return attach_mount(mount, "", point.get());
+}
+
+}  // namespace sandbar::node

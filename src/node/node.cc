@@ -1,0 +1,171 @@
+#include "node/node.h"
+
+#include <unistd.h>
+
+#include <map>
+
+#include "base/log.h"
+#include "node/kernel/cgroups.h"
+#include "node/kernel/network.h"
+#include "node/kernel/process.h"
+#include "node/kernel/tree.h"
+#include "node/pods/claims.h"
+#include "node/pods/id_ranges.h"
+#include "node/pods/pod_runner.h"
+
+namespace sandbar::node {
+namespace {
+
+// Cgroups and links are named after the folder, so it must have one name.
+Path real_path(const Path& path) {
+  std::error_code failed;
+  const Path real = std::filesystem::canonical(path, failed);
+  return failed ? path : real;
+}
+
+// In memory and sealed: all pods share its pages, and none can reach the file.
+Result<Fd> load_agent(const Path& path) {
+  const auto program = read_file(path, size_t{256} << 20U);
+  if (!program) return program.error().within("load the agent");
+  return sealed_file("sandbar-agent", *program);
+}
+
+}  // namespace
+
+class Node::Impl {
+ public:
+  Impl(net::Loop& loop, Caches& caches, const Options& options, LauncherClient launcher,
+       std::vector<Hierarchy> cgroups)
+      : launcher_(std::move(launcher)),
+        homes_(loop, launcher_, NodeDir(options.data_dir), std::move(cgroups),
+               options.disk_reserve),
+        services_{loop,
+                  caches,
+                  launcher_,
+                  homes_,
+                  ImageStore(options.data_dir / "images"),
+                  options.data_dir / "volumes",
+                  options.policy},
+        claims_(loop, caches, services_.volumes) {}
+
+  Result<> begin(std::vector<Home> found) {
+    // A server must be able to start on a full disk, if only to delete sandboxes.
+    if (homes_.has_room()) {
+      const auto works = homes_.try_kernel();
+      if (!works && !works.failed_with(Code::kNoSpace)) {
+        return works.error().within("this machine cannot run sandboxes");
+      }
+    }
+    for (Home& home : found) {
+      if (home.pod_uid.empty() || left_.contains(home.pod_uid)) {
+        homes_.discard(std::move(home));
+      } else {
+        Home& kept = left_[home.pod_uid];
+        kept = std::move(home);
+      }
+    }
+    services_.caches.of(kinds::config_map());
+    services_.caches.of(kinds::secret());
+    pod_changes_ = services_.caches.of(kinds::pod()).listen(std::bind_front(&Impl::changed, this));
+    tasks_.spawn(settle());
+    return {};
+  }
+
+  [[nodiscard]] Result<> has_room() const { return homes_.has_room(); }
+
+  Task<Result<net::StreamPtr>> dial(std::string uid, uint16_t port) {
+    const auto known = runners_.find(uid);
+    std::string ip = known == runners_.end() ? "" : known->second.ip();
+    auto process = [this, uid = std::move(uid)] {
+      const auto runner = runners_.find(uid);
+      return runner == runners_.end() ? -1 : runner->second.process();
+    };
+    return dial_inside(services_.loop, std::move(process), std::move(ip), port);
+  }
+
+ private:
+  void changed(const ObjectPtr& before, const ObjectPtr& after) {
+    const std::string uid((after ? after : before)->uid());
+    if (const auto runner = runners_.find(uid); runner != runners_.end()) {
+      runner->second.update(after);
+    } else if (after) {
+      auto left = left_.extract(uid);
+      runners_.try_emplace(uid, services_, after, left ? std::move(left.mapped()) : Home());
+      tasks_.spawn(tend(uid));
+    }
+  }
+
+  Task<> tend(std::string uid) {
+    co_await runners_.at(uid).run();
+    runners_.erase(uid);
+  }
+
+  Task<> settle() {
+    co_await services_.caches.wait_synced();
+    for (auto& [uid, unwanted] : std::exchange(left_, {})) homes_.discard(std::move(unwanted));
+    homes_.begin();
+    claims_.begin();
+  }
+
+  LauncherClient launcher_;
+  Homes homes_;
+  Services services_;
+  Claims claims_;
+  std::map<std::string, Home> left_;  // By an earlier server, and not yet matched with a Pod.
+  std::map<std::string, PodRunner> runners_;
+  TaskGroup tasks_;
+  Subscription pod_changes_;
+};
+
+Node::Node(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Node::~Node() = default;
+
+Result<std::unique_ptr<Node>> Node::start(net::Loop& loop, Caches& caches, Options options) {
+  TRY_ASSIGN(Fd agent, load_agent(options.agent));
+  TRY(make_dirs(NodeDir(options.data_dir).pods()));
+  TRY(make_dirs(options.data_dir / "volumes"));
+  options.data_dir = real_path(options.data_dir);
+  const NodeDir dir(options.data_dir);
+  TRY_ASSIGN(Fd work_lock, lock_out_launchers(dir.top()));
+
+  const auto assemble = [&]() -> Result<std::unique_ptr<Node>> {
+    FoundHomes found = find_homes(dir);
+    if (!found.router) {
+      TRY_ASSIGN(found.router, make_router());
+    }
+    TRY_ASSIGN(auto cgroups, make_parent_cgroups(dir.cgroup_ledger()));
+    LauncherClient launcher(loop, dir.top(), std::move(work_lock), std::move(found.router),
+                            std::move(agent));
+    auto impl =
+        std::make_unique<Impl>(loop, caches, options, std::move(launcher), std::move(cgroups));
+    TRY(impl->begin(std::move(found.homes)));
+    return std::unique_ptr<Node>(new Node(std::move(impl)));
+  };
+  auto node = assemble();
+  if (!node) {
+    remove_parent_cgroups(dir.cgroup_ledger());
+    free_unused_pod_numbers(dir.pods());
+  }
+  return node;
+}
+
+Result<> Node::has_room() const { return impl_->has_room(); }
+
+Task<Result<net::StreamPtr>> Node::dial(PodAddress pod, uint16_t port) {
+  return impl_->dial(std::move(pod.uid), port);
+}
+
+Result<> reset(const Path& data_dir) {
+  const NodeDir dir(real_path(data_dir));
+  if (::access(dir.top().c_str(), F_OK) != 0) return {};
+  TRY_ASSIGN(const Fd work_lock, lock_out_launchers(dir.top()));
+  const auto any = [](std::string_view /*name*/) { return true; };
+  TRY(remove_cgroups(find_cgroups(parent_cgroups(dir.cgroup_ledger()), any)));
+  TRY(wait_for_launchers(dir.top()));
+  for (Home& home : find_homes(dir).homes) TRY(remove_home(dir, home));
+  free_unused_pod_numbers(dir.pods());
+  remove_parent_cgroups(dir.cgroup_ledger());
+  return remove_tree(dir.top());
+}
+
+}  // namespace sandbar::node

@@ -1,0 +1,328 @@
+#include "node/pods/container_runner.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/log.h"
+#include "node/kernel/cgroups.h"
+#include "node/kernel/process.h"
+
+namespace sandbar::node {
+namespace {
+
+// A run that lasts this long is not part of a crash loop.
+constexpr Duration kSteadyRun = 10min;
+constexpr int32_t kKilledStatus = 128 + SIGKILL;
+
+Json lost_state(Time started, Time now) {
+  return terminated_state(kKilledStatus, "ContainerStatusUnknown",
+                          "it ended unseen: the machine restarted, or its launcher was killed",
+                          started, now);
+}
+
+}  // namespace
+
+Duration grace_of(JsonView seconds, Duration fallback) {
+  if (!seconds.present()) return fallback;
+  return 1s * std::clamp<int64_t>(seconds.integer(), 0, INT32_MAX);
+}
+
+ContainerRunner::ContainerRunner(Services& services, PodState& pod, size_t index)
+    : services_(services),
+      pod_(pod),
+      index_(index),
+      spec_owner_(pod.object),
+      spec_(containers_of(spec_owner_->spec())[index]) {
+  auto record = pod_.home.folder.empty() ? Error() : read_run_record(record_path());
+  const bool noted =
+      record && !state().id.empty() && !state().running() && state().restarts >= record->restarts;
+  if (record && !noted) {
+    const auto taken = take_up(std::move(*record));
+    if (!taken) log::error("pod {}: {}", pod_.object->key().to_string(), taken.error().message);
+  } else if (state().running()) {
+    const Time now = services_.loop.now();
+    state().state =
+        lost_state(time_of(JsonView(state().state)["running"]["startedAt"]).value_or(now), now);
+    state().started = state().ready = false;
+  }
+}
+
+PodFacts ContainerRunner::facts() const {
+  return {*pod_.object, ip_of(pod_.home, pod_.shape), services_.volumes,
+          [this](const Kind& kind, std::string_view name) {
+            return services_.caches.of(kind).find({pod_.object->key().ns, std::string(name)});
+          }};
+}
+
+Path ContainerRunner::record_path() const {
+  return run_record_path(pod_.home.folder, spec_["name"].text());
+}
+
+Duration ContainerRunner::grace(JsonView probe) const {
+  return grace_of(probe["terminationGracePeriodSeconds"],
+                  grace_of(pod_.object->spec()["terminationGracePeriodSeconds"], 30s));
+}
+
+Result<> ContainerRunner::take_up(RunRecord record) {
+  std::string id = fmt::format("sandbar://{}-{}", pod_.home.cgroup_name(index_), record.restarts);
+  if (id != state().id) state().started = state().ready = false;
+  state().id = std::move(id);
+  state().restarts = record.restarts;
+  state().image_id = record.image_id;
+  state().state = running_state(record.started);
+  record_ = std::move(record);
+  TRY_ASSIGN(Fd process, find_process(*record_));
+  if (!process) return {};
+  TRY_ASSIGN(process_, net::AsyncFd::adopt(services_.loop, std::move(process)));
+  return {};
+}
+
+Task<> ContainerRunner::run() {
+  for (;;) {
+    if (record_) {
+      co_await watch();
+      co_await note_end();
+    }
+    if (stopped_) break;
+    if (state().terminated()) {
+      const std::string_view policy = pod_.object->spec()["restartPolicy"].text();
+      if (!should_restart(policy, state().role, state().succeeded())) break;
+      const Duration delay = restart_delay(quick_ends_++);
+      state().last_state = std::exchange(state().state, waiting_state("ContainerCreating"));
+      if (delay > 0s) {
+        state().state =
+            waiting_state("CrashLoopBackOff",
+                          fmt::format("it keeps ending; the next start is {} s later", delay / 1s));
+        tried_ = true;
+        pod_.changed.notify();
+        co_await pause(delay);
+      }
+    }
+    co_await start_when_possible();
+  }
+  state().done = tried_ = true;
+  pod_.changed.notify();
+}
+
+Task<> ContainerRunner::start_when_possible() {
+  for (Duration delay = 20ms; !stopped_; delay = std::min<Duration>(delay * 2, 5s)) {
+    while (pod_.starting) co_await pod_.changed.wait();
+    pod_.starting = true;
+    std::string_view reason;
+    const Result<> started = co_await start(reason);
+    pod_.starting = false;
+    pod_.changed.notify();
+    if (started) co_return;
+    state().state = waiting_state(reason, started.error().message);
+    tried_ = true;
+    co_await pause(delay);
+  }
+}
+
+Task<Result<>> ContainerRunner::start(std::string_view& reason) {
+  const Subscription turn = co_await services_.homes.turn_to_start();
+  if (stopped_) co_return Result<>();
+  const auto image = services_.images.find(spec_["image"].text());
+  reason = "ErrImagePull";
+  if (!image) co_return image.error();
+  reason = "CreateContainerError";
+  if (!pod_.home.mounts) CO_TRY(co_await pod_.furnish());
+
+  auto request = plan_container(spec_, *image, facts());
+  if (!request) {
+    reason = request.failed_with(Code::kUnavailable) ? "ContainerCreating"
+                                                     : "CreateContainerConfigError";
+    co_return request.error();
+  }
+  CO_TRY_ASSIGN(const Limits limits, limits_of(spec_));
+  request->folder = pod_.home.folder;
+  request->id_base = id_base_of(pod_.home, pod_.shape);
+  request->restarts = state().id.empty() ? 0 : state().restarts + 1;
+  request->cgroups = plan_cgroups(services_.homes.cgroups(), pod_.home.cgroup_name(index_), limits);
+  how_to_exec_ = request->process;
+
+  ::unlink(record_path().c_str());
+  const auto outcome = co_await services_.launcher.run(std::move(*request), pod_.home.mounts.get());
+  auto record = read_run_record(record_path());
+  if (!outcome) {
+    // It never ran. Its launcher must be done with the record before the next try writes one.
+    record_ = record ? std::optional(std::move(*record)) : std::nullopt;
+    co_await read_end();
+    record_.reset();
+    ::unlink(record_path().c_str());
+    co_return outcome.error();
+  }
+  if (!record) co_return record.error().within("the launcher gave no answer");
+  new_run_ = true;
+  start_failed_ = outcome->status != 0;
+  end_message_ = outcome->output;
+  if (auto taken = take_up(std::move(*record)); !taken) end_message_ = taken.error().message;
+  co_return Result<>();
+}
+
+Task<> ContainerRunner::watch() {
+  if (!process_) co_return;
+  TaskGroup helpers;
+  helpers.spawn(obey_deadline());
+  if (!start_failed_) helpers.spawn(probe_health());
+  while (!has_exited(process_->get())) co_await process_->readable();
+}
+
+// The launcher writes the end before it reaps the process.
+Task<> ContainerRunner::read_end() {
+  for (Duration delay = 200us; record_ && !record_->end && delay < 10s; delay *= 2) {
+    const auto process = find_process(*record_);
+    if (auto latest = read_run_record(record_path())) record_->end = latest->end;
+    if (record_->end || (process && !*process)) break;
+    co_await sleep_for(services_.loop, delay);
+  }
+}
+
+Task<> ContainerRunner::note_end() {
+  process_.reset();
+  co_await read_end();
+  const RunRecord record = *std::exchange(record_, std::nullopt);
+  const bool killed = record.end && record.end->status == kKilledStatus;
+  const bool out_of_memory = killed && !deadline_ && saw_oom_kill(record.cgroups);
+  // A new run counts from nothing, and with hostPID the first process has not taken the others
+  // with it. The last run's are cleared away with its home.
+  if (!stopped_ || pod_.object->spec()["hostPID"].flag()) {
+    auto work = [cgroups = record.cgroups] { return remove_cgroups(cgroups); };
+    const Result<> removed = co_await offload(services_.loop, std::move(work));
+    if (!removed) log::warn("{}", removed.error().message);
+  }
+
+  const Time finished = record.end ? record.end->time : services_.loop.now();
+  state().state = lost_state(record.started, finished);
+  if (record.end) {
+    std::string_view reason = record.end->status == 0 ? "Completed" : "Error";
+    if (out_of_memory) reason = "OOMKilled";
+    if (start_failed_) reason = "StartError";
+    state().state =
+        terminated_state(record.end->status, reason, end_message_, record.started, finished);
+  }
+  state().started = state().ready = false;
+  if (finished - record.started >= kSteadyRun) quick_ends_ = 0;
+  deadline_.reset();
+  pod_.changed.notify();
+}
+
+Task<> ContainerRunner::probe_health() {
+  const JsonView post_start = spec_["lifecycle"]["postStart"];
+  if (post_start.present() && new_run_) {
+    const auto done = co_await perform(services_.loop, *this, post_start);
+    if (!done) {
+      end_by(services_.loop.now() + grace({}), done.error().within("postStart failed").message);
+      co_return;
+    }
+  }
+  tried_ = true;
+  pod_.changed.notify();
+
+  const JsonView startup = spec_["startupProbe"];
+  if (startup.present() && !state().started) {
+    const auto verdict = co_await next_verdict(services_.loop, *this, startup, std::nullopt);
+    if (!verdict) {
+      end_by(services_.loop.now() + grace(startup),
+             verdict.error().within("startupProbe failed").message);
+      co_return;
+    }
+  }
+  state().started = true;
+  pod_.changed.notify();
+
+  TaskGroup readiness;
+  readiness.spawn(probe_readiness());
+  const JsonView liveness = spec_["livenessProbe"];
+  if (liveness.present()) {
+    auto verdict = co_await next_verdict(services_.loop, *this, liveness, std::nullopt);
+    if (verdict) verdict = co_await next_verdict(services_.loop, *this, liveness, true);
+    end_by(services_.loop.now() + grace(liveness),
+           verdict.error().within("livenessProbe failed").message);
+  }
+  co_await std::suspend_always();  // Readiness is probed until the run ends.
+}
+
+Task<> ContainerRunner::probe_readiness() {
+  const JsonView probe = spec_["readinessProbe"];
+  if (!probe.present()) {
+    state().ready = true;
+    co_return;
+  }
+  std::optional<bool> ready;
+  if (state().ready) ready = true;
+  for (;;) {
+    const auto verdict = co_await next_verdict(services_.loop, *this, probe, ready);
+    ready = state().ready = verdict.has_value();
+    pod_.changed.notify();
+  }
+}
+
+Task<> ContainerRunner::obey_deadline() {
+  while (!deadline_) co_await pod_.changed.wait();
+  const JsonView pre_stop = spec_["lifecycle"]["preStop"];
+  if (pre_stop.present() && services_.loop.now() < *deadline_) {
+    const auto done = co_await first_of(services_.loop, perform(services_.loop, *this, pre_stop),
+                                        until_deadline());
+    if (!done) {
+      log::warn("pod {}: preStop failed: {}", pod_.object->key().to_string(), done.error().message);
+    }
+  }
+  if (services_.loop.now() < *deadline_) send_signal(process(), SIGTERM);
+  (void)co_await until_deadline();
+  send_signal(process(), SIGKILL);
+}
+
+void ContainerRunner::end_by(Time deadline, std::string why) {
+  if (!deadline_) end_message_ = std::move(why);
+  deadline_ = std::min(deadline, deadline_.value_or(deadline));
+  pod_.changed.notify();
+}
+
+void ContainerRunner::stop(Time deadline) {
+  if (stopped_ && (!deadline_ || *deadline_ <= deadline)) return;
+  stopped_ = true;
+  end_by(deadline, end_message_);
+}
+
+void ContainerRunner::kill(std::string why) {
+  if (process_) end_by(services_.loop.now(), std::move(why));
+}
+
+Task<> ContainerRunner::pause(Duration delay) {
+  bool elapsed = false;
+  const Subscription timer = services_.loop.call_after(delay, [this, &elapsed] {
+    elapsed = true;
+    pod_.changed.notify();
+  });
+  while (!elapsed && !stopped_) co_await pod_.changed.wait();
+}
+
+Task<Result<>> ContainerRunner::until_deadline() {
+  while (deadline_ && services_.loop.now() < *deadline_) {
+    const Subscription timer = services_.loop.call_after(*deadline_ - services_.loop.now(),
+                                                         [this] { pod_.changed.notify(); });
+    co_await pod_.changed.wait();
+  }
+  co_return fail(Code::kTimeout, "the grace period is over");
+}
+
+Task<Result<Outcome>> ContainerRunner::exec(std::vector<std::string> command) {
+  if (!how_to_exec_) {
+    CO_TRY_ASSIGN(const Image image, services_.images.find(spec_["image"].text()));
+    CO_TRY_ASSIGN(how_to_exec_, plan_process(spec_, image, facts()));
+  }
+  if (!record_ || !process_) co_return fail(Code::kNotFound, "the container is not running");
+  ExecRequest request{pod_.shape.own_users, record_->cgroups, *how_to_exec_};
+  request.process.command = std::move(command);
+  co_return co_await services_.launcher.exec(std::move(request), process());
+}
+
+Task<Result<net::StreamPtr>> ContainerRunner::dial(uint16_t port) {
+  return dial_inside(
+      services_.loop, [this] { return process(); }, ip_of(pod_.home, pod_.shape), port);
+}
+
+}  // namespace sandbar::node

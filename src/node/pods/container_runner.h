@@ -1,0 +1,101 @@
+#pragma once
+
+#include <optional>
+
+#include "node/launcher/run_record.h"
+#include "node/pods/homes.h"
+#include "node/pods/probes.h"
+#include "node/policy.h"
+#include "node/spec/container.h"
+#include "node/spec/status.h"
+#include "store/cache.h"
+
+namespace sandbar::node {
+
+// What all pods of a node share.
+struct Services {
+  net::Loop& loop;
+  Caches& caches;
+  LauncherClient& launcher;
+  Homes& homes;
+  ImageStore images;
+  Path volumes;
+  Policy policy;
+};
+
+// What the containers of one pod share.
+struct PodState {
+  ObjectPtr object;  // The latest. Its spec never changes.
+  Home home;
+  Shape shape;
+  std::vector<ContainerState> containers;
+  Signal changed;         // Any of this, or any container's orders.
+  bool starting = false;  // Containers start one at a time.
+  // Gives the pod's home its mounts, which it lacks.
+  std::function<Task<Result<>>()> furnish;
+};
+
+// Keeps one container of a pod running, as its restart policy says.
+class ContainerRunner final : public Subject {
+ public:
+  // Takes up what an earlier server started.
+  ContainerRunner(Services& services, PodState& pod, size_t index);
+
+  // Ends when the container will not run again.
+  Task<> run();
+  // For good. Of several deadlines the earliest holds.
+  void stop(Time deadline);
+  // This run alone.
+  void kill(std::string why);
+
+  // Whether run() has tried to start it, and its postStart hook is through.
+  [[nodiscard]] bool tried() const { return tried_; }
+  // A pidfd of its first process, or -1.
+  [[nodiscard]] int process() const { return process_ ? process_->get() : -1; }
+
+  [[nodiscard]] JsonView spec() const override { return spec_; }
+  Task<Result<Outcome>> exec(std::vector<std::string> command) override;
+  Task<Result<net::StreamPtr>> dial(uint16_t port) override;
+
+ private:
+  ContainerState& state() { return pod_.containers[index_]; }
+  [[nodiscard]] PodFacts facts() const;
+  [[nodiscard]] Path record_path() const;
+  [[nodiscard]] Duration grace(JsonView probe) const;
+
+  Result<> take_up(RunRecord record);
+  Task<> start_when_possible();
+  // A failure leaves its reason in `reason`.
+  Task<Result<>> start(std::string_view& reason);
+  Task<> watch();
+  Task<> read_end();
+  Task<> note_end();
+  Task<> probe_health();
+  Task<> probe_readiness();
+  Task<> obey_deadline();
+  void end_by(Time deadline, std::string why);
+  // Ends early once the container is stopped for good.
+  Task<> pause(Duration delay);
+  Task<Result<>> until_deadline();
+
+  Services& services_;
+  PodState& pod_;
+  size_t index_;
+  ObjectPtr spec_owner_;
+  JsonView spec_;
+  std::optional<RunRecord> record_;  // Of a run whose end has not been noted.
+  std::optional<net::AsyncFd> process_;
+  std::optional<ProcessSpec> how_to_exec_;
+  std::optional<Time> deadline_;
+  std::string end_message_;
+  bool start_failed_ = false;
+  bool new_run_ = false;
+  bool stopped_ = false;
+  bool tried_ = false;
+  int quick_ends_ = 0;
+};
+
+// A pod's terminationGracePeriodSeconds, or the like.
+Duration grace_of(JsonView seconds, Duration fallback);
+
+}  // namespace sandbar::node

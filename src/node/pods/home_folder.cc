@@ -1,0 +1,70 @@
+#include "node/pods/home_folder.h"
+
+#include "base/json.h"
+#include "node/kernel/cgroups.h"
+#include "node/kernel/disk.h"
+#include "node/kernel/tree.h"
+#include "node/launcher/home.h"
+#include "node/launcher/run_record.h"
+#include "node/pods/id_ranges.h"
+
+namespace sandbar::node {
+namespace {
+
+constexpr const char* kOwnerFile = "pod.json";
+
+void read_owner(Home& home) {
+  const auto text = read_file(home.folder / kOwnerFile);
+  const auto owner = parse_json(text ? *text : "");
+  if (!owner) return;
+  home.pod_uid = JsonView(*owner)["uid"].text();
+  home.number = static_cast<unsigned>(JsonView(*owner)["number"].integer());
+  keep_pod_number(home.folder, home.number);
+}
+
+}  // namespace
+
+std::string Home::cgroup_name(size_t container) const {
+  return fmt::format("{}-{}", name(), container);
+}
+
+Result<> write_owner(const Home& home, uint32_t id_base) {
+  // The disk's files have owners from idBase up.
+  const JsonObject owner{{"uid", home.pod_uid}, {"number", home.number}, {"idBase", id_base}};
+  return write_file(home.folder / kOwnerFile, to_json(owner));
+}
+
+FoundHomes find_homes(const NodeDir& dir) {
+  FoundHomes found;
+  for (const std::string& name : list_folder(dir.pods())) {
+    Home& home = found.homes.emplace_back(Home{dir.pods() / name, kPodNumbers});
+    read_owner(home);
+    for (const std::string& file : list_folder(home.folder)) {
+      if (!file.ends_with(".run") || home.mounts) continue;
+      const auto record = read_run_record(home.folder / file);
+      if (record) home.mounts = borrow_from_launcher(*record, record->home_fd);
+      if (record && !found.router) found.router = borrow_from_launcher(*record, record->router_fd);
+    }
+  }
+  return found;
+}
+
+Result<> vacate_home(const NodeDir& dir, Home& home) {
+  const std::string prefix = home.name() + "-";
+  const auto is_own = [&](std::string_view name) { return name.starts_with(prefix); };
+  TRY(remove_cgroups(find_cgroups(parent_cgroups(dir.cgroup_ledger()), is_own)));
+  home.mounts = {};
+  TRY(wait_disk_free(home.folder / kDiskImage));
+  return remove_tree(home.folder / kDiskImage);
+}
+
+Result<> remove_home(const NodeDir& dir, Home& home) {
+  TRY(vacate_home(dir, home));
+  TRY(remove_tree(home.folder));
+  // The number of a spare that an earlier server left is not written down.
+  if (home.number == kPodNumbers) free_unused_pod_numbers(dir.pods());
+  free_pod_number(home.folder, home.number);
+  return {};
+}
+
+}  // namespace sandbar::node

@@ -1,0 +1,221 @@
+#include "node/pods/homes.h"
+
+#include <sys/statvfs.h>
+
+#include <algorithm>
+#include <cstring>
+#include <thread>
+
+#include "base/log.h"
+#include "node/kernel/network.h"
+#include "node/kernel/tree.h"
+#include "node/pods/id_ranges.h"
+
+namespace sandbar::node {
+namespace {
+
+constexpr size_t kSpareHomes = 8;
+constexpr size_t kStartsAtOnce = 16;
+constexpr size_t kBackgroundWorkers = 3;
+// With more waiting than this, chores no longer yield.
+constexpr size_t kChoreBacklog = 32;
+// About as long as a new sandbox takes over its first command.
+constexpr Duration kLull = 25ms;
+
+}  // namespace
+
+uint32_t id_base_of(const Home& home, const Shape& shape) {
+  return shape.own_users ? id_base_of(home.number) : 0;
+}
+
+std::string ip_of(const Home& home, const Shape& shape) {
+  if (home.folder.empty()) return {};
+  return shape.own_network ? pod_ip(home.number) : "127.0.0.1";
+}
+
+Homes::Homes(net::Loop& loop, LauncherClient& launcher, NodeDir dir, std::vector<Hierarchy> cgroups,
+             uint64_t disk_reserve)
+    : loop_(loop),
+      launcher_(launcher),
+      dir_(std::move(dir)),
+      cgroups_(std::move(cgroups)),
+      disk_reserve_(disk_reserve),
+      spare_taken_(loop),
+      chore_added_(loop),
+      start_ended_(loop) {}
+
+Homes::~Homes() {
+  tasks_.cancel();
+  // Each mostly waits for the kernel. What is left, the next server or `reset` removes.
+  std::vector<std::jthread> removals;
+  removals.reserve(spares_.size());
+  for (Home& spare : spares_) {
+    removals.emplace_back([this, &spare] { (void)remove_home(dir_, spare); });
+  }
+}
+
+Result<> Homes::try_kernel() {
+  TRY_ASSIGN(Home made, make_folder());
+  Home& home = spares_.emplace_back(std::move(made));  // So that a failure removes it.
+  TRY_ASSIGN(auto reply, launcher_.ask_and_block(wire::Verb::kHome,
+                                                 wire::encode(request_for(home, {}, true)), -1));
+  if (!reply.fd) return fail(Code::kUnavailable, "the launcher gave no answer");
+  home.mounts = std::move(reply.fd);
+  RunRequest trial{.folder = home.folder,
+                   .name = "trial",
+                   .layers = {home.folder / "home"},
+                   .id_base = id_base_of(home.number),
+                   .cgroups = plan_cgroups(cgroups_, home.cgroup_name(0), {}),
+                   .process = {.workdir = "/"}};
+  TRY_ASSIGN(reply, launcher_.ask_and_block(wire::Verb::kRun, wire::encode(std::move(trial)),
+                                            home.mounts.get()));
+  if (!reply.answered)
+    return fail(Code::kUnsupported, "a trial container was killed as it started");
+  discard(std::move(home));
+  spares_.clear();
+  return {};
+}
+
+void Homes::begin() {
+  for (size_t i = 0; i < kBackgroundWorkers; ++i) {
+    tasks_.spawn(make_spares());
+    tasks_.spawn(do_chores());
+  }
+}
+
+uint64_t Homes::free_bytes() const {
+  struct statvfs disk{};
+  return ::statvfs(dir_.top().c_str(), &disk) == 0 ? uint64_t{disk.f_bavail} * disk.f_frsize : 0;
+}
+
+Result<> Homes::has_room() const {
+  const uint64_t free = free_bytes();
+  if (free >= disk_reserve_ + kLeastDiskBytes) return {};
+  return fail(Code::kNoSpace,
+              "the disk of the data folder is full: {} MiB are free, and --disk-reserve is {} MiB",
+              free >> 20U, disk_reserve_ >> 20U);
+}
+
+Task<Subscription> Homes::turn_to_start() {
+  while (starting_ >= kStartsAtOnce) co_await start_ended_.wait();
+  ++starting_;
+  co_return Subscription([this] {
+    --starting_;
+    last_start_ = loop_.now();
+    start_ended_.notify();
+  });
+}
+
+Result<Home> Homes::make_folder() {
+  Home home{dir_.pods() / ("p" + random_name(loop_, 11))};
+  TRY(make_dirs(home.folder));
+  unsigned first = 0;
+  std::memcpy(&first, loop_.random_bytes(sizeof first).data(), sizeof first);
+  const auto number = take_pod_number(home.folder, first % kPodNumbers);
+  if (!number) {
+    (void)remove_tree(home.folder);
+    return number.error();
+  }
+  home.number = *number;
+  return home;
+}
+
+HomeRequest Homes::request_for(const Home& home, const Shape& shape, bool urgent) const {
+  // No one pod can then fill the host's disk, whatever its limit.
+  const uint64_t room = std::max(free_bytes(), disk_reserve_ + kLeastDiskBytes) - disk_reserve_;
+  const uint64_t disk_bytes = std::min(shape.disk_bytes, room);
+  return {.folder = home.folder,
+          .id_base = id_base_of(home, shape),
+          .ip = shape.own_network ? ip_of(home, shape) : "",
+          .disk_bytes = disk_bytes,
+          .blank_disk = disk_bytes == kDefaultDiskBytes ? dir_.blank_disk() : Path(),
+          .cgroups = plan_cgroups(cgroups_, home.cgroup_name(0), {}),
+          .urgent = urgent};
+}
+
+Task<Result<Home>> Homes::make(Shape shape, bool urgent) {
+  CO_TRY(has_room());
+  CO_TRY_ASSIGN(Home home, make_folder());
+  auto mounts = co_await launcher_.make_home(request_for(home, shape, urgent));
+  if (!mounts) {
+    discard(std::move(home));
+    co_return mounts.error();
+  }
+  home.mounts = std::move(*mounts);
+  co_return home;
+}
+
+Task<Result<>> Homes::furnish(Home& home, Shape shape, std::string pod_uid) {
+  if (!home.folder.empty()) {
+    CO_TRY_ASSIGN(home.mounts, co_await launcher_.make_home(request_for(home, shape, true)));
+    co_return Result<>();
+  }
+  CO_TRY(has_room());
+  Home made;
+  spare_taken_.notify();
+  if (shape == Shape() && !spares_.empty()) {
+    made = std::move(spares_.front());
+    spares_.pop_front();
+  } else {
+    CO_TRY_ASSIGN(made, co_await make(shape, true));
+  }
+  made.pod_uid = std::move(pod_uid);
+  auto written = write_owner(made, id_base_of(made, shape));
+  if (written)
+    home = std::move(made);
+  else
+    discard(std::move(made));
+  co_return written;
+}
+
+void Homes::vacate(Home& home) {
+  if (home.folder.empty()) return;
+  chores_.push_back({{home.folder, home.number, home.pod_uid, std::move(home.mounts)}, true});
+  chore_added_.notify();
+}
+
+void Homes::discard(Home home) {
+  if (home.folder.empty()) return;
+  chores_.push_back({std::move(home)});
+  chore_added_.notify();
+}
+
+Task<> Homes::lull(Duration longest) {
+  for (; longest > 0s && (starting_ > 0 || loop_.now() - last_start_ < kLull); longest -= 5ms) {
+    co_await sleep_for(loop_, 5ms);
+  }
+}
+
+Task<> Homes::make_spares() {
+  const Shape usual;
+  for (;;) {
+    while (spares_.size() + spares_coming_ >= kSpareHomes) co_await spare_taken_.wait();
+    ++spares_coming_;
+    co_await lull(spares_.size() > kSpareHomes / 2 ? 100ms : 5ms);
+    auto spare = co_await make(usual, false);
+    --spares_coming_;
+    if (spare) {
+      spares_.push_back(std::move(*spare));
+    } else {
+      // A pod that needs a home meets the same failure, and reports it.
+      log::debug("no spare home: {}", spare.error().message);
+      co_await spare_taken_.wait();
+    }
+  }
+}
+
+Task<> Homes::do_chores() {
+  for (;;) {
+    while (chores_.empty()) co_await chore_added_.wait();
+    co_await lull(chores_.size() > kChoreBacklog ? 0ms : 100ms);
+    if (chores_.empty()) continue;
+    auto work = [dir = dir_, chore = std::move(chores_.front())]() mutable {
+      return chore.keep_logs ? vacate_home(dir, chore.home) : remove_home(dir, chore.home);
+    };
+    chores_.pop_front();
+    const Result<> done = co_await offload(loop_, std::move(work));
+    if (!done) log::warn("clear a pod away: {}", done.error().message);
+  }
+}
+
+}  // namespace sandbar::node
