@@ -39,6 +39,12 @@ Result<node::Options> node_options_of(const ServeOptions& options) {
 
 // Refuses a template when it is applied, rather than when a pod is first made from it.
 Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Object& object) {
+  if (&kind == &kinds::volume_claim()) return node::check_claim_spec(object.spec());
+  for (const JsonView claim : object.spec()["volumeClaimTemplates"].items()) {
+    if (auto checked = node::check_claim_spec(claim["spec"]); !checked) {
+      return checked.error().within("spec.volumeClaimTemplates");
+    }
+  }
   const JsonView spec = &kind == &kinds::pod() ? object.spec() : object.spec()["template"]["spec"];
   return spec.present() ? node::check_pod_spec(spec, policy) : Result<>();
 }

@@ -2,8 +2,8 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <cctype>
 #include <cmath>
-#include <sstream>
 
 namespace sandbar {
 namespace {
@@ -109,12 +109,11 @@ class YamlConverter {
   size_t text_ = 0;
 };
 
+// Only a word goes without quotes: other readers take more for dates and numbers than we do.
 void emit_text(YAML::Emitter& out, std::string_view text) {
-  const bool plain_ascii = std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
-  if (!plain_ascii || text == "<<" || text.starts_with("---") || text.starts_with("...") ||
-      !plain_scalar(text).is_string()) {
-    out << YAML::DoubleQuoted;
-  }
+  const bool printable = std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
+  const bool word = printable && !text.empty() && (std::isalpha(text[0]) != 0 || text[0] == '/');
+  if (!word || !plain_scalar(text).is_string()) out << YAML::DoubleQuoted;
   out << std::string(text);
 }
 
