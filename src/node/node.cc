@@ -4,13 +4,11 @@
 
 #include <map>
 
-#include "base/log.h"
 #include "node/kernel/cgroups.h"
 #include "node/kernel/network.h"
 #include "node/kernel/process.h"
 #include "node/kernel/tree.h"
 #include "node/pods/claims.h"
-#include "node/pods/id_ranges.h"
 #include "node/pods/pod_runner.h"
 
 namespace sandbar::node {
@@ -142,10 +140,7 @@ Result<std::unique_ptr<Node>> Node::start(net::Loop& loop, Caches& caches, Optio
     return std::unique_ptr<Node>(new Node(std::move(impl)));
   };
   auto node = assemble();
-  if (!node) {
-    remove_parent_cgroups(dir.cgroup_ledger());
-    free_unused_pod_numbers(dir.pods());
-  }
+  if (!node) remove_unused(dir);
   return node;
 }
 
@@ -163,8 +158,7 @@ Result<> reset(const Path& data_dir) {
   TRY(remove_cgroups(find_cgroups(parent_cgroups(dir.cgroup_ledger()), any)));
   TRY(wait_for_launchers(dir.top()));
   for (Home& home : find_homes(dir).homes) TRY(remove_home(dir, home));
-  free_unused_pod_numbers(dir.pods());
-  remove_parent_cgroups(dir.cgroup_ledger());
+  remove_unused(dir);
   return remove_tree(dir.top());
 }
 

@@ -175,7 +175,9 @@ Result<> check_container(const Field& container, const Policy& policy, bool init
                        "securityContext{}",
                        init ? " restartPolicy" : "")));
   TRY(one_of(container["restartPolicy"], "Always"));
+  // Their defaults are in every manifest that was saved from a cluster.
   TRY(one_of(container["terminationMessagePath"], "/dev/termination-log"));
+  TRY(one_of(container["terminationMessagePolicy"], "File"));
   if (container["workingDir"].asks()) TRY(check_absolute(container["workingDir"]));
   TRY(check_resources(container));
   TRY(check_mounts(container["volumeMounts"]));
@@ -276,7 +278,7 @@ Result<> check_pod_spec(JsonView spec, const Policy& policy) {
            "hostNetwork hostPID hostIPC hostUsers securityContext hostname hostAliases dnsPolicy "
            "dnsConfig nodeName nodeSelector affinity tolerations topologySpreadConstraints "
            "schedulerName priority priorityClassName preemptionPolicy overhead os "
-           "imagePullSecrets enableServiceLinks serviceAccount serviceAccountName subdomain"));
+           "imagePullSecrets enableServiceLinks serviceAccount serviceAccountName"));
   TRY(one_of(pod["nodeName"], pod::kEmbeddedNode));
   TRY(one_of(pod["os"]["name"], "linux"));
   for (const char* name : {"hostNetwork", "hostPID", "hostIPC", "hostUsers"}) {

@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -146,6 +147,7 @@ Result<Fd> sealed_file(const char* name, std::string_view bytes) {
   Fd file(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file) return os_fail("create a file in memory");
   TRY(write_all(file.get(), bytes));
+  if (::fchmod(file.get(), 0555) != 0) return os_fail("protect a file in memory");
   if (::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) !=
           0 ||
       ::lseek(file.get(), 0, SEEK_SET) != 0) {

@@ -14,6 +14,7 @@ namespace sandbar::node {
 namespace {
 
 constexpr const char* kLifeLock = "launchers.lock";
+constexpr Duration kSetUpLimit = 5min;
 constexpr int kFirstFreeFd = wire::kLifeLockFd + 1;
 
 // In a session of its own, with none of our descriptors or signal settings but `fds`, from 3 up.
@@ -147,13 +148,17 @@ Result<wire::Reply> LauncherClient::ask_and_block(wire::Verb verb, std::string_v
 }
 
 Task<Result<Fd>> LauncherClient::make_home(HomeRequest request) {
-  CO_TRY_ASSIGN(auto reply, co_await ask(wire::Verb::kHome, wire::encode(std::move(request)), -1));
+  CO_TRY_ASSIGN(auto reply, co_await with_timeout(
+                                loop_, kSetUpLimit, "set up a pod",
+                                ask(wire::Verb::kHome, wire::encode(std::move(request)), -1)));
   if (!reply.fd) co_return fail(Code::kUnavailable, "the launcher gave no answer");
   co_return std::move(reply.fd);
 }
 
 Task<Result<Outcome>> LauncherClient::run(RunRequest request, int home) {
-  CO_TRY_ASSIGN(auto reply, co_await ask(wire::Verb::kRun, wire::encode(std::move(request)), home));
+  CO_TRY_ASSIGN(auto reply, co_await with_timeout(
+                                loop_, kSetUpLimit, "start a container",
+                                ask(wire::Verb::kRun, wire::encode(std::move(request)), home)));
   co_return std::move(reply.outcome);
 }
 

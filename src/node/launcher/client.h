@@ -19,7 +19,7 @@ class LauncherClient {
   LauncherClient(net::Loop& loop, Path node_dir, Fd work_lock, Fd router, Fd agent);
 
   Task<Result<Fd>> make_home(HomeRequest request);
-  // Ends when the container's program has been executed. Cancelling it does not stop the start.
+  // Ends when the container's program has been executed. A timeout does not stop the start.
   Task<Result<Outcome>> run(RunRequest request, int home);
   // Cancelling it kills the command.
   Task<Result<Outcome>> exec(ExecRequest request, int container);

@@ -82,8 +82,9 @@ Result<> ContainerRunner::take_up(RunRecord record) {
 Task<> ContainerRunner::run() {
   for (;;) {
     if (record_) {
+      RunRecord record = *record_;
       co_await watch();
-      co_await note_end();
+      co_await note_end(std::move(record));
     }
     if (stopped_) break;
     if (state().terminated()) {
@@ -147,11 +148,7 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   const auto outcome = co_await services_.launcher.run(std::move(*request), pod_.home.mounts.get());
   auto record = read_run_record(record_path());
   if (!outcome) {
-    // It never ran. Its launcher must be done with the record before the next try writes one.
-    record_ = record ? std::optional(std::move(*record)) : std::nullopt;
-    co_await read_end();
-    record_.reset();
-    ::unlink(record_path().c_str());
+    if (record) co_await abandon(std::move(*record));
     co_return outcome.error();
   }
   if (!record) co_return record.error().within("the launcher gave no answer");
@@ -160,6 +157,14 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   end_message_ = outcome->output;
   if (auto taken = take_up(std::move(*record)); !taken) end_message_ = taken.error().message;
   co_return Result<>();
+}
+
+// For a start that never reached the container's program.
+Task<> ContainerRunner::abandon(RunRecord record) {
+  if (const auto process = find_process(record)) send_signal(process->get(), SIGKILL);
+  // The launcher must be done with this record before the next try writes one.
+  co_await read_end(record);
+  ::unlink(record_path().c_str());
 }
 
 Task<> ContainerRunner::watch() {
@@ -171,19 +176,19 @@ Task<> ContainerRunner::watch() {
 }
 
 // The launcher writes the end before it reaps the process.
-Task<> ContainerRunner::read_end() {
-  for (Duration delay = 200us; record_ && !record_->end && delay < 10s; delay *= 2) {
-    const auto process = find_process(*record_);
-    if (auto latest = read_run_record(record_path())) record_->end = latest->end;
-    if (record_->end || (process && !*process)) break;
+Task<> ContainerRunner::read_end(RunRecord& record) {
+  for (Duration delay = 200us; !record.end && delay < 10s; delay *= 2) {
+    const auto process = find_process(record);
+    if (auto latest = read_run_record(record_path())) record.end = latest->end;
+    if (record.end || (process && !*process)) break;
     co_await sleep_for(services_.loop, delay);
   }
 }
 
-Task<> ContainerRunner::note_end() {
+Task<> ContainerRunner::note_end(RunRecord record) {
   process_.reset();
-  co_await read_end();
-  const RunRecord record = *std::exchange(record_, std::nullopt);
+  record_.reset();
+  co_await read_end(record);
   const bool killed = record.end && record.end->status == kKilledStatus;
   const bool out_of_memory = killed && !deadline_ && saw_oom_kill(record.cgroups);
   // A new run counts from nothing, and with hostPID the first process has not taken the others

@@ -67,9 +67,10 @@ class ContainerRunner final : public Subject {
   Task<> start_when_possible();
   // A failure leaves its reason in `reason`.
   Task<Result<>> start(std::string_view& reason);
+  Task<> abandon(RunRecord record);
   Task<> watch();
-  Task<> read_end();
-  Task<> note_end();
+  Task<> read_end(RunRecord& record);
+  Task<> note_end(RunRecord record);
   Task<> probe_health();
   Task<> probe_readiness();
   Task<> obey_deadline();

@@ -67,4 +67,9 @@ Result<> remove_home(const NodeDir& dir, Home& home) {
   return {};
 }
 
+void remove_unused(const NodeDir& dir) {
+  remove_parent_cgroups(dir.cgroup_ledger());
+  free_unused_pod_numbers(dir.pods());
+}
+
 }  // namespace sandbar::node

@@ -45,5 +45,7 @@ FoundHomes find_homes(const NodeDir& dir);
 // Ends the home's processes and removes its cgroups, its mounts and its disk. The logs stay.
 Result<> vacate_home(const NodeDir& dir, Home& home);
 Result<> remove_home(const NodeDir& dir, Home& home);
+// The cgroups and pod numbers that no home needs.
+void remove_unused(const NodeDir& dir);
 
 }  // namespace sandbar::node

@@ -52,6 +52,8 @@ Homes::~Homes() {
   for (Home& spare : spares_) {
     removals.emplace_back([this, &spare] { (void)remove_home(dir_, spare); });
   }
+  removals.clear();
+  remove_unused(dir_);
 }
 
 Result<> Homes::try_kernel() {

@@ -167,7 +167,8 @@ Task<> PodRunner::report() {
     co_await pod_.changed.wait();
     co_await next_turn(services_.loop);  // All who woke with us go first.
     // A change during a write wakes nobody here, so write until there is no news.
-    while (worth_reporting() && !gone_ && status() != pod_.object->status().json()) {
+    for (Json written = pod_.object->status().json(); worth_reporting() && status() != written;) {
+      written = status();
       co_await write_status();
     }
   }

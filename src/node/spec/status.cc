@@ -63,7 +63,7 @@ ContainerState state_from(JsonView container, Role role, JsonView statuses) {
 
 Json waiting_state(std::string_view reason, std::string_view message) {
   JsonObject waiting{{"reason", reason}};
-  if (!message.empty()) waiting["message"] = message;
+  if (!message.empty()) waiting["message"] = to_valid_utf8(message);
   return named_state("waiting", std::move(waiting));
 }
 
@@ -77,7 +77,7 @@ Json terminated_state(int32_t status, std::string_view reason, std::string_view 
                         {"reason", reason},
                         {"startedAt", format_time(started)},
                         {"finishedAt", format_time(finished)}};
-  if (!message.empty()) terminated["message"] = message;
+  if (!message.empty()) terminated["message"] = to_valid_utf8(message);
   return named_state("terminated", std::move(terminated));
 }
 

@@ -1,0 +1,161 @@
+"""A sandbox that exhausts something harms only itself. Every loop here has a bound of its own."""
+
+import os
+import subprocess
+
+import pytest
+from e2b import SandboxException
+
+from harness import output, run, wait_until
+from pods import Pod, container, mount, template
+
+
+def limits(**named):
+    return {"limits": {key.replace("_", "-"): value for key, value in named.items()}}
+
+
+@pytest.fixture
+def bystander(create):
+    """A sandbox that must still work after the test."""
+    sandbox = create()
+    yield sandbox
+    assert output(sandbox, "head -c 8M /dev/zero > file; sync file; echo well") == "well"
+
+
+def test_a_pod_that_names_no_limit_has_them_all(server, create):
+    script = """
+        cd /sys/fs/cgroup
+        cat memory.max pids.max cpu.max 2> /dev/null ||
+          cat memory/memory.limit_in_bytes pids/pids.max cpu/cpu.cfs_{quota,period}_us
+    """
+    sandbox = create(template(server))
+    assert output(sandbox, script).split() == [str(2 << 30), "1024", "200000", "100000"]
+    assert int(output(sandbox, "df --output=size -B1 / | tail -1")) <= 10 << 30
+
+
+def test_memory(server, create, bystander):
+    hog = "python3 -c 'b = bytes([1]) * (256 << 20)'"
+    sandbox = create(template(server, resources=limits(memory="64Mi")))
+    assert run(sandbox, hog).exit_code != 0
+    assert output(sandbox, "python3 -c 'print(len(bytes([1]) * (16 << 20)))'") == str(16 << 20)
+    output(bystander, hog)
+
+    pod = Pod(server, container(script=f"exec {hog}", resources=limits(memory="64Mi")))
+    ended = pod.state("terminated")
+    assert (ended["reason"], ended["exitCode"]) == ("OOMKilled", 137)
+    pod.delete()
+
+
+def test_a_file_may_be_larger_than_memory(server, create):
+    sandbox = create(template(server, resources=limits(memory="32Mi")))
+    assert output(sandbox, "head -c 128M /dev/zero > file; wc -c < file") == str(128 << 20)
+
+
+def test_processes(server, create, bystander):
+    sandbox = create(template(server, resources={"limits": {"sandbar.dev/pids": "40"}}))
+    sandbox.files.write(
+        "forks.py",
+        """
+import os, time
+try:
+    for made in range(200):
+        if os.fork() == 0:
+            time.sleep(60)
+            os._exit(0)
+except BlockingIOError:
+    print(made, flush=True)
+    time.sleep(60)
+""",
+    )
+    forker = sandbox.commands.run("exec python3 forks.py", background=True)
+    assert 30 < int(next(iter(forker))[0]) < 40
+    assert output(bystander, "for i in {1..60}; do sleep 0.2 & done; wait; echo all") == "all"
+    forker.kill()
+    assert output(sandbox, "echo again") == "again"
+
+
+def test_cpu(server, create):
+    sandbox = create(template(server, resources=limits(cpu="200m")))
+    output(sandbox, "timeout 0.5 sh -c 'while :; do :; done' || true")
+    counts = output(sandbox, "cd /sys/fs/cgroup; cat cpu.stat 2> /dev/null || cat cpu/cpu.stat")
+    assert int(dict(line.split() for line in counts.splitlines())["nr_throttled"]) > 0
+
+
+def test_disk(server, create, bystander):
+    made = template(
+        server,
+        {"volumes": [{"name": "scratch", "emptyDir": {}}]},
+        resources=limits(ephemeral_storage="32Mi"),
+        volumeMounts=[mount("scratch", "/scratch")],
+    )
+    sandbox = create(made)
+    for path in ["/big", "/scratch/big"]:
+        filled = run(sandbox, f"head -c 64M /dev/zero > {path}", user="root")
+        assert "No space left" in filled.stderr
+        assert 24 << 20 < int(output(sandbox, f"stat -c %s {path}")) < 32 << 20
+        output(bystander, "head -c 64M /dev/zero > file")
+        output(sandbox, f"rm {path}", user="root")
+    sandbox.files.write("after", "there is room again")
+
+
+def test_a_volume_in_memory(server):
+    filler = container(
+        script="head -c 8M /dev/zero > /ram/file", volumeMounts=[mount("ram", "/ram")]
+    )
+    volume = {"name": "ram", "emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}}
+    pod = Pod(server, filler, volumes=[volume])
+    assert pod.finish() == "Failed"
+    assert "No space left" in pod.log()
+    pod.delete()
+
+
+def test_terminals_and_inotify_instances(sandbox):
+    sandbox.files.write(
+        "take.py",
+        """
+import ctypes
+libc = ctypes.CDLL(None)
+print(sum(libc.getpt() >= 0 for _ in range(100)), sum(libc.inotify_init() >= 0 for _ in range(100)))
+""",
+    )
+    assert output(sandbox, "python3 take.py") == "64 64"
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    image, folder = tmp_path / "image", tmp_path / "disk"
+    folder.mkdir()
+    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-m", "0", image, "900M"], check=True)
+    subprocess.run(["mount", "-o", "loop", image, folder], check=True)
+    yield folder
+    subprocess.run(["umount", folder], check=True)
+    image.unlink()
+
+
+def free_bytes(folder):
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize
+
+
+def test_a_full_data_disk(small_disk, start_server):
+    reserve = 400 << 20
+    server = start_server("--pool", "0", "--disk-reserve", reserve, data_dir=small_disk / "data")
+    greedy = server.create()
+    assert "No space left" in run(greedy, "head -c 900M /dev/zero > file").stderr
+    output(greedy, "sync file")
+    assert free_bytes(small_disk) > reserve // 2, "its limit of 10 GiB was more than the disk had"
+    greedy.kill()
+    wait_until(lambda: free_bytes(small_disk) > reserve + (32 << 20), "its disk to be freed")
+
+    kept = server.create()
+    filler = small_disk / "filler"
+    with filler.open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, free_bytes(small_disk) - (16 << 20))
+    with pytest.raises(SandboxException, match="disk of the data folder is full"):
+        server.create()
+    server.restart()
+    assert output(kept, "echo well") == "well"
+    assert len(server.list("pods")) == 1
+
+    filler.unlink()
+    assert output(server.create(), "echo again") == "again"
