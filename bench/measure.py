@@ -96,17 +96,22 @@ def start_times(client: Client, baselines: Baselines, rounds: int, pause: float)
 
 def available_memory() -> float:
     time.sleep(SETTLE_SECONDS)
-    return mebibytes(Path("/proc/meminfo").read_text(), "MemAvailable")
+    # MemAvailable leaves out the free pages that each CPU keeps, which can be hundreds of MiB.
+    kept = sum(map(int, re.findall(r"\bcount:\s+(\d+)", Path("/proc/zoneinfo").read_text())))
+    listed = mebibytes(Path("/proc/meminfo").read_text(), "MemAvailable")
+    return listed + kept * os.sysconf("SC_PAGE_SIZE") / (1 << 20)
 
 
 def idle_memory(server: Server, client: Client, count: int) -> list[Target]:
     before = available_memory()
     sandboxes = [create_and_run(client, UNPOOLED)[0] for _ in range(count)]
-    after = available_memory()
+    during = available_memory()
     for sandbox in sandboxes:
         client.kill(sandbox)
     server.wait_for_pods(POOL)
-    return [Target(f"Memory per idle sandbox, of {count}", (before - after) / count, 2, "MiB")]
+    taken, returned = (before - during) / count, (available_memory() - during) / count
+    print(f"{'Memory per sandbox, taken and returned':<42}{taken:>8.2f}{returned:>10.2f} MiB")
+    return [Target(f"Memory per idle sandbox, of {count}", max(taken, returned), 2, "MiB")]
 
 
 def transfer_memory(server: Server, client: Client) -> list[Target]:
