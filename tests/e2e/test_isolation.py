@@ -144,9 +144,11 @@ def test_dangerous_system_calls_are_denied(sandbox):
     source = """
 import ctypes, errno, platform
 libc = ctypes.CDLL(None, use_errno=True)
-keyctl, bpf, perf, socket = {"x86_64": (250, 321, 298, 41), "aarch64": (219, 280, 241, 198)}[platform.machine()]
+numbers = {"x86_64": (250, 321, 298, 41), "aarch64": (219, 280, 241, 198)}
+keyctl, bpf, perf, socket = numbers[platform.machine()]
 io_uring_setup, vsock = 425, 40
-for call in [(keyctl, -1), (bpf, -1), (perf, 0), (io_uring_setup, 0), (socket, vsock), (socket, vsock | 1 << 32)]:
+sockets = [(socket, vsock), (socket, vsock | 1 << 32)]
+for call in [(keyctl, -1), (bpf, -1), (perf, 0), (io_uring_setup, 0), *sockets]:
     libc.syscall(*map(ctypes.c_long, (*call, 0, 0, 0, 0)))
     print(errno.errorcode[ctypes.get_errno()])
 """
@@ -171,7 +173,7 @@ def test_it_reaches_no_port_of_the_host_or_of_another_sandbox(server, sandbox, c
 
 
 def test_a_forged_source_is_dropped(server, create):
-    """The router answers a genuine packet with a refusal, and must not so answer a forger's victim."""
+    """The router answers a genuine packet with a refusal. A forger's victim must get none."""
     forger = create(template(server, securityContext={"capabilities": {"add": ["NET_RAW"]}}))
     victim = create()
     own, stolen = (pod_of(server, box)["status"]["podIP"] for box in (forger, victim))

@@ -236,7 +236,7 @@ def test_a_failing_probe_ends_the_container(pod, kind, script, said):
 
 
 def test_a_hook_is_confined_as_its_container_is(pod):
-    facts = "(grep -E '^(Uid|CapBnd|Seccomp):' /proc/self/status; cd /proc/self; cat cgroup; readlink ns/*; echo $A)"
+    facts = "(cd /proc/self; grep -E '^(Uid|Cap|Sec)' status; cat cgroup; readlink ns/*; echo $A)"
     made = pod(
         container(
             script=f"until test -e /tmp/hook; do sleep 0.05; done; {facts} | diff - /tmp/hook",
@@ -269,7 +269,8 @@ def test_deletion_runs_the_hook_then_terminates_then_kills(server, pod, name):
     folder, volumes = claim(server, name)
 
     def stubborn(name, then):
-        script = f"trap 'echo {name} >> /scratch/order; {then}' TERM; touch /up; while :; do sleep 0.05; done"
+        idle = "while :; do sleep 0.05; done"
+        script = f"trap 'echo {name} >> /scratch/order; {then}' TERM; touch /up; {idle}"
         probe = {"exec": {"command": ["test", "-e", "/up"]}}
         return container(name, script, startupProbe=probe, **IN_SCRATCH)
 

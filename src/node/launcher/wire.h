@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstring>
-#include <stdexcept>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -43,7 +41,7 @@ template <class T>
 bool take(std::string_view& bytes, T& value) {
   if constexpr (std::is_scalar_v<T>) {
     if (bytes.size() < sizeof value) return false;
-    std::memcpy(&value, bytes.data(), sizeof value);
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     bytes.remove_prefix(sizeof value);
     return true;
   } else if constexpr (requires { value.fields(); }) {
