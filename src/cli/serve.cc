@@ -38,7 +38,9 @@ Result<node::Options> node_options_of(const ServeOptions& options) {
 }
 
 // Refuses a template when it is applied, rather than when a pod is first made from it.
-Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Object& object) {
+Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Object& object,
+                        const Object* before) {
+  if (before != nullptr && &kind == &kinds::sandbox()) return {};  // Its pod cannot change.
   if (&kind == &kinds::volume_claim()) return node::check_claim_spec(object.spec());
   for (const JsonView claim : object.spec()["volumeClaimTemplates"].items()) {
     if (auto checked = node::check_claim_spec(claim["spec"]); !checked) {
@@ -115,7 +117,8 @@ Task<Result<>> run_roles(net::Loop& loop, const ServeOptions& options, const Dat
 
   Caches caches(loop, *store);
   CO_TRY_ASSIGN(const auto node, node::Node::start(loop, caches, std::move(node_options)));
-  const Context context{loop, caches, *node, vault};
+  net::ConnectionPool connections(loop);
+  const Context context{loop, caches, *node, connections, vault};
   kruise::Controllers controllers(context);
 
   const manager::KeyRing keys(api_key);
@@ -125,7 +128,7 @@ Task<Result<>> run_roles(net::Loop& loop, const ServeOptions& options, const Dat
   manager::ObjectApi object_api(loop, *store, router);
   add_image_route(router, loop, data_dir);
   const gateway::SandboxRoutes routes(caches.of(kinds::sandbox()), vault);
-  gateway::Gateway gateway(loop, routes, *node);
+  gateway::Gateway gateway(loop, routes, *node, connections);
 
   co_await caches.wait_synced();
   controllers.start();

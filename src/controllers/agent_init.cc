@@ -55,11 +55,18 @@ Task<Result<>> AgentInit::send(ObjectPtr sandbox, PodAddress pod) {
   net::RequestHead request{.method = "POST", .target = "/init"};
   request.headers.add("Content-Type", "application/json");
   request.headers.add(envd::kInitHeader, context_.vault.init_secret(*sandbox));
-  const auto stream = co_await context_.pods.dial(pod, envd::kPort);
+  auto stream = co_await context_.pods.dial(pod, envd::kPort);
   if (!stream) co_return stream.error().within("reach the sandbox's agent");
   CO_TRY_ASSIGN(const net::Response reply,
                 co_await net::round_trip(**stream, std::move(request), body, kMostInitReplyBytes));
-  if (reply.status / 100 == 2) co_return Result<>();
+  if (reply.status / 100 == 2) {
+    // The owner's first request is about to come, and this spares it a dial.
+    if (!reply.headers.lists("Connection", "close")) {
+      net::ConnectionPool::Visit(context_.connections, pod.uid, envd::kPort)
+          .keep(std::move(*stream));
+    }
+    co_return Result<>();
+  }
   co_return fail(Code::kInternal, "the sandbox's agent refused its initialisation with {}: {}",
                  reply.status, quote(reply.body));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/executor.h"
+#include "net/connection_pool.h"
 #include "objects/vault.h"
 #include "store/cache.h"
 #include "store/pod_host.h"
@@ -12,6 +13,7 @@ struct Context {
   Executor& executor;
   Caches& caches;
   PodHost& pods;
+  net::ConnectionPool& connections;  // To pods, by uid. The gateway shares it.
   const Vault& vault;
 };
 

@@ -78,8 +78,12 @@ void withhold_from_sandbox(net::Headers& headers, uint16_t port) {
 
 class Gateway::Impl {
  public:
-  Impl(Executor& executor, const Routes& routes, PodHost& host)
-      : executor_(executor), routes_(routes), host_(host), signers_(routes), proxy_(executor) {}
+  Impl(Executor& executor, const Routes& routes, PodHost& host, net::ConnectionPool& connections)
+      : executor_(executor),
+        routes_(routes),
+        host_(host),
+        signers_(routes),
+        proxy_(executor, connections) {}
 
   // Gives the gateway's own answer, or nothing if the sandbox's has been passed on.
   Task<std::optional<net::Response>> handle(net::Exchange& exchange) {
@@ -129,8 +133,9 @@ class Gateway::Impl {
   net::Proxy proxy_;
 };
 
-Gateway::Gateway(Executor& executor, const Routes& routes, PodHost& host)
-    : impl_(std::make_unique<Impl>(executor, routes, host)) {}
+Gateway::Gateway(Executor& executor, const Routes& routes, PodHost& host,
+                 net::ConnectionPool& connections)
+    : impl_(std::make_unique<Impl>(executor, routes, host, connections)) {}
 
 Gateway::~Gateway() = default;
 

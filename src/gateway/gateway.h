@@ -5,6 +5,7 @@
 #include "base/executor.h"
 #include "base/task.h"
 #include "gateway/routes.h"
+#include "net/connection_pool.h"
 #include "net/http_server.h"
 #include "store/pod_host.h"
 
@@ -13,7 +14,8 @@ namespace sandbar::gateway {
 // Carries requests to the ports of sandboxes. It must outlive the server that calls it.
 class Gateway {
  public:
-  Gateway(Executor& executor, const Routes& routes, PodHost& host);
+  Gateway(Executor& executor, const Routes& routes, PodHost& host,
+          net::ConnectionPool& connections);
   ~Gateway();
 
   // Whether the request is meant for a sandbox. What is not goes to the API.

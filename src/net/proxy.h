@@ -17,19 +17,16 @@ struct Upstream {
 // A reverse proxy that streams both ways at once, holding at most one piece of each body.
 class Proxy {
  public:
-  explicit Proxy(Executor& executor, PoolLimits limits = {})
-      : executor_(executor), pool_(executor, limits) {}
+  Proxy(Executor& executor, ConnectionPool& pool) : executor_(executor), pool_(pool) {}
 
   // Sends `request`, with the body of `exchange`, and passes the answer back; after a 101 it relays
   // the connection. Hop-by-hop headers are dropped. It ends, closing the upstream connection, when
   // the client leaves. An error is the upstream's, and means that the client is yet to be answered.
   Task<Result<>> forward(Exchange& exchange, RequestHead request, Upstream upstream);
 
-  [[nodiscard]] size_t idle_connections() const { return pool_.idle_count(); }
-
  private:
   Executor& executor_;
-  ConnectionPool pool_;
+  ConnectionPool& pool_;
 };
 
 }  // namespace sandbar::net

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/names.h"
@@ -108,6 +110,12 @@ Result<> check_blueprint(const Kind& kind, JsonView spec) {
   return {};
 }
 
+bool has_same_blueprint(JsonView one, JsonView other) {
+  return std::ranges::all_of(
+      std::array{"template", "templateRef", "volumeClaimTemplates", "runtimes"},
+      [&](const char* field) { return one[field].json() == other[field].json(); });
+}
+
 Result<> check_replicas(JsonView spec, int64_t least) {
   const int64_t replicas = spec["replicas"].integer();
   if (replicas >= least && replicas <= kMostReplicas) return {};
@@ -193,7 +201,10 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
     return fail(Code::kInvalid, "metadata.name: must be at most 63 characters, to fit in a label");
   }
   if (&kind == &kinds::sandbox_claim()) return check_claim(object.spec(), before);
-  TRY(check_blueprint(kind, object.spec()));
+  // A claim changes no template, and should not pay to have one checked again.
+  if (before == nullptr || !has_same_blueprint(object.spec(), before->spec())) {
+    TRY(check_blueprint(kind, object.spec()));
+  }
   if (&kind == &kinds::sandbox()) return check_sandbox(object.spec(), before);
   return &kind == &kinds::sandbox_set() ? admit_set(object) : Result<>();
 }

@@ -212,7 +212,7 @@ class EmbeddedStore final : public Store {
     }
     TRY(admit(kind, object, before));
     const bool new_spec = before == nullptr || before->spec().json() != object.spec().json();
-    return new_spec && hooks_.admit ? hooks_.admit(kind, object) : Result<>();
+    return new_spec && hooks_.admit ? hooks_.admit(kind, object, before) : Result<>();
   }
 
   Result<> check(const Kind& kind, Object& object, const Object* before) const {

@@ -13,8 +13,8 @@ inline constexpr size_t kMostObjectBytes = size_t{3} << 19U;  // 1.5 MiB, as in 
 struct StoreHooks {
   // Turns an object of another served version into the stored one. Without it they are refused.
   std::function<Result<>(const Kind&, Object&)> convert;
-  // Has the last word on a new or changed spec, after the kind's own rules.
-  std::function<Result<>(const Kind&, const Object&)> admit;
+  // Has the last word on a new or changed spec, after the kind's own rules. `before` may be null.
+  std::function<Result<>(const Kind&, const Object&, const Object* before)> admit;
 };
 
 // The Store for one machine: objects in memory, each write made durable in SQLite before it shows.

@@ -77,7 +77,8 @@ class GatewayTest : public net::LoopbackTest, public PodHost {
   FixedRoutes routes;
   std::vector<std::string> dialled;
   net::RequestHead seen;
-  Gateway gateway{loop, routes, *this};
+  net::ConnectionPool connections{loop};
+  Gateway gateway{loop, routes, *this, connections};
   Server sandbox = serve([this](net::Exchange& exchange) { return act_as_sandbox(exchange); });
   Server front = serve([this](net::Exchange& exchange) { return act_as_front(exchange); });
 };

@@ -43,7 +43,9 @@ class ProxyTest : public LoopbackTest {
   int dials = 0;
   int under_way = 0;
   std::string forwarded_head;
-  std::unique_ptr<Proxy> proxy = std::make_unique<Proxy>(loop, PoolLimits{.idle_time = 10min});
+  std::unique_ptr<ConnectionPool> pool =
+      std::make_unique<ConnectionPool>(loop, PoolLimits{.idle_time = 10min});
+  std::unique_ptr<Proxy> proxy = std::make_unique<Proxy>(loop, *pool);
   RawServer origin = serve_raw();
   Server front = serve([this](Exchange& exchange) { return pass_on(exchange); });
   StreamPtr client = dial(front.address);
@@ -70,7 +72,7 @@ TEST_F(ProxyTest, KeepsTheLengthOfAnAnswerToHead) {
   const std::string_view answer = "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n";
   send(*upstream, answer);
   EXPECT_EQ(receive_head(*client), answer);
-  run_until([&] { return proxy->idle_connections() == 1; });
+  run_until([&] { return pool->idle_count() == 1; });
 }
 
 TEST_F(ProxyTest, StreamsBothWaysAtOnce) {
@@ -129,7 +131,7 @@ TEST_F(ProxyTest, PassesBackAnAnswerThatComesBeforeTheBodyIsSent) {
   send(*upstream, "HTTP/1.1 507 Full\r\nContent-Length: 4\r\n\r\nfull");
   send(*client, std::string(size_t{32} << 20U, 'x'));
   EXPECT_TRUE(receive_all(*client).ends_with("\r\n\r\nfull"));
-  EXPECT_EQ(proxy->idle_connections(), 0);
+  EXPECT_EQ(pool->idle_count(), 0);
 }
 
 TEST_F(ProxyTest, BlamesTheClientForItsBrokenBody) {
@@ -177,9 +179,9 @@ TEST_F(ProxyTest, ReusesAConnectionUntilItClosesOrSpeaksOutOfTurn) {
   complete(*upstream, *client);
   EXPECT_EQ(dials, 1);
 
-  run_until([&] { return proxy->idle_connections() == 1; });
+  run_until([&] { return pool->idle_count() == 1; });
   send(*upstream, kEmptyAnswer);
-  run_until([&] { return proxy->idle_connections() == 0; });
+  run_until([&] { return pool->idle_count() == 0; });
 }
 
 TEST_F(ProxyTest, RepeatsOnlyAHarmlessRequestWhenAKeptConnectionDies) {
@@ -206,13 +208,14 @@ TEST_F(ProxyTest, KeepsOneConnectionToAnIdlePeerUntilItExpires) {
   complete(*first, *client);
   complete(*second, *second_client);
   EXPECT_EQ(receive_all(*first), "");
-  EXPECT_EQ(proxy->idle_connections(), 1);
+  EXPECT_EQ(pool->idle_count(), 1);
 
-  proxy = std::make_unique<Proxy>(loop, PoolLimits{.idle_time = 1ms});
+  pool = std::make_unique<ConnectionPool>(loop, PoolLimits{.idle_time = 1ms});
+  proxy = std::make_unique<Proxy>(loop, *pool);
   const StreamPtr third = begin(*client);
   complete(*third, *client);
   EXPECT_EQ(receive_all(*third), "");
-  EXPECT_EQ(proxy->idle_connections(), 0);
+  EXPECT_EQ(pool->idle_count(), 0);
 }
 
 }  // namespace

@@ -121,7 +121,7 @@ TEST_F(Embedded, ConvertsOtherVersionsAndLetsItsHostRefuse) {
             place(object.json(), {"apiVersion"}) = kind.api_version();
             return {};
           },
-          .admit = [](const Kind&, const Object& object) -> Result<> {
+          .admit = [](const Kind&, const Object& object, const Object*) -> Result<> {
             if (object.name() == "banned") return Error{Code::kForbidden, "not here"};
             return {};
           }});

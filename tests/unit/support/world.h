@@ -87,7 +87,7 @@ class World : public testing::Test {
   struct Replica {
     explicit Replica(World& world)
         : caches(world.executor, *world.store),
-          context{world.executor, caches, world.node, world.vault},
+          context{world.executor, caches, world.node, world.connections, world.vault},
           controllers(context) {}
     Caches caches;
     Context context;
@@ -142,6 +142,7 @@ class World : public testing::Test {
   VirtualExecutor executor;
   std::unique_ptr<Store> store = open_embedded_store(executor, dir.path() / "db").value();
   PaperNode node{executor, *store};
+  net::ConnectionPool connections{executor};
   Vault vault{"key"};
   std::unique_ptr<Replica> replica;
 };
