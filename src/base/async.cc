@@ -41,7 +41,7 @@ Task<> next_turn(Executor& executor) {
 }
 
 Error timed_out(std::string_view attempt, Duration limit) {
-  return fail(Code::kTimeout, "{}: no answer within {:g} s", attempt,
+  return fail(Code::kTimeout, "{}: no answer within {:.3g} s", attempt,
               std::chrono::duration<double>(limit).count());
 }
 

@@ -1,5 +1,6 @@
 #include "cli/base_template.h"
 
+#include "objects/patch.h"
 #include "objects/yaml.h"
 
 namespace sandbar::cli {
@@ -35,7 +36,9 @@ spec:
 Task<Result<>> ensure_base_template(Store& store, std::optional<int> pool) {
   CO_TRY_ASSIGN(const std::vector<Json> manifests, parse_yaml(kBaseManifests));
   for (const Json& manifest : manifests) {
-    const Object object(manifest);
+    Object object(manifest);
+    // So that a user's own manifest of this name replaces ours, and is not merged with it.
+    object.set_annotation(kLastAppliedAnnotation, to_canonical_json(manifest));
     CO_TRY_ASSIGN(const Kind* kind, kinds::of(object));
     const auto created = co_await store.create(*kind, object);
     if (!created && !created.failed_with(Code::kAlreadyExists)) co_return created.error();

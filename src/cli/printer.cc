@@ -27,6 +27,8 @@ std::string short_age(Duration age) {
 }
 
 std::string cell_of(JsonView object, const Column& column, Time now) {
+  if (column.name == "Status" && object["metadata"]["deletionTimestamp"].present())
+    return "Terminating";
   const JsonView value = value_at(object, column.path);
   if (!value.present()) return "";
   if (const auto time = column.is_date ? time_of(value) : std::nullopt)

@@ -8,8 +8,6 @@
 namespace sandbar::manager {
 namespace {
 
-// kubectl's own, so that either tool can follow the other.
-constexpr std::string_view kLastApplied = "kubectl.kubernetes.io/last-applied-configuration";
 constexpr int kMostApplyAttempts = 8;
 
 // The changes to a kind that one client has yet to be sent.
@@ -92,7 +90,7 @@ Task<Reply> ObjectApi::apply(Request& request) {
   for (const std::string_view field : {"uid", "generation", "creationTimestamp", "managedFields"}) {
     erase(wanted.json(), {"metadata", field});
   }
-  erase(wanted.json(), {"metadata", "annotations", kLastApplied});
+  erase(wanted.json(), {"metadata", "annotations", kLastAppliedAnnotation});
 
   // A version in the manifest is its author's precondition. Any other conflict is only a race.
   const bool pinned = wanted.metadata()["resourceVersion"].present();
@@ -113,7 +111,7 @@ Task<Result<std::string>> ObjectApi::apply_once(const Kind& kind, const Object& 
   if (annotations.present() && !annotations.json().is_object()) {
     co_return fail(Code::kInvalid, "metadata.annotations: must be of type object");
   }
-  recorded.set_annotation(kLastApplied, to_canonical_json(record));
+  recorded.set_annotation(kLastAppliedAnnotation, to_canonical_json(record));
 
   const auto stored = co_await store_.get(kind, wanted.key());
   if (stored.failed_with(Code::kNotFound)) {
@@ -123,7 +121,11 @@ Task<Result<std::string>> ObjectApi::apply_once(const Kind& kind, const Object& 
   }
   CO_TRY(stored);
   const Object& present = **stored;
-  const auto previous = parse_json(present.annotation(kLastApplied));
+  const auto previous = parse_json(present.annotation(kLastAppliedAnnotation));
+  // Without this, labels that leave the manifest would take everyone else's with them.
+  if (!wanted.metadata()["labels"].present() && present.metadata()["labels"].present()) {
+    place(recorded.json(), {"metadata", "labels"}) = JsonObject();
+  }
   Object merged = present;
   merge_patch(merged.json(), patch_toward(previous ? *previous : Json(), recorded.json()));
   CO_TRY_ASSIGN(const ObjectPtr written, co_await store_.update(kind, std::move(merged)));

@@ -58,10 +58,9 @@ Task<Reply> SandboxApi::health(Request& /*request*/) {
 
 Task<Reply> SandboxApi::create(bool v2, Request& request) {
   CO_TRY_ASSIGN(const NewSandbox wanted, read_new_sandbox(request.body, v2));
+  if (request.head().headers.has("Idempotency-Key"))
+    co_return co_await create_once(request, wanted);
   CO_TRY_ASSIGN(kruise::Order order, order_for(request, wanted));
-  if (request.head().headers.has("Idempotency-Key")) {
-    co_return co_await create_once(request, std::move(order));
-  }
   CO_TRY_ASSIGN(Json view, co_await make(std::move(order)));
   co_return with_domain(201, std::move(view), request);
 }
@@ -71,13 +70,14 @@ Result<kruise::Order> SandboxApi::order_for(const Request& request,
   kruise::Order order{.owner = request.principal.key_id,
                       .env = wanted.env,
                       .limits = wanted.limits,
-                      .shutdown_time = context_.executor.now() + wanted.timeout,
-                      .ready_time = kReadyTime};
+                      .lifetime = wanted.timeout,
+                      .ready_by = context_.executor.now() + kReadyTime};
   TRY_ASSIGN(order.source, templates_.find(request.principal, wanted.template_id));
   order.labels.emplace(kruise::kIdLabel, random_name(context_.executor, kIdLength));
   if (wanted.internet)
     order.labels.emplace(kruise::kInternetLabel, fmt::format("{}", *wanted.internet));
-  order.annotations.emplace(kruise::kTemplateIdAnnotation, cut(wanted.template_id, ':').first);
+  order.annotations.emplace(kruise::kTemplateIdAnnotation,
+                            plain_template_id(request.principal, wanted.template_id));
   if (!wanted.metadata.empty()) {
     order.annotations.emplace(kMetadataAnnotation, to_json(json_of(wanted.metadata)));
   }
@@ -102,7 +102,7 @@ Task<Result<Json>> SandboxApi::make(kruise::Order order) {
   co_return connection_view(*sandbox, context_.vault);
 }
 
-Task<Reply> SandboxApi::create_once(Request& request, kruise::Order order) {
+Task<Reply> SandboxApi::create_once(Request& request, const NewSandbox& wanted) {
   const std::string_view given = request.head().headers.get("Idempotency-Key");
   if (given.empty() || given.size() > 255 ||
       given.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string_view::npos) {
@@ -129,6 +129,7 @@ Task<Reply> SandboxApi::create_once(Request& request, kruise::Order order) {
   if (made && kruise::has_started(*made)) {
     co_return with_domain(201, connection_view(*made, context_.vault), request);
   }
+  CO_TRY_ASSIGN(kruise::Order order, order_for(request, wanted));
   const Subscription in_progress = replays_.begin(key, digest);
   if (made) {
     // A restart came between its claim and its start.
@@ -141,7 +142,8 @@ Task<Reply> SandboxApi::create_once(Request& request, kruise::Order order) {
 }
 
 Task<Reply> SandboxApi::list(bool v2, Request& request) {
-  CO_TRY_ASSIGN(const ListQuery query, read_list_query(request.head()));
+  CO_TRY_ASSIGN(ListQuery query, read_list_query(request.head()));
+  query.template_id = plain_template_id(request.principal, query.template_id);
   const auto comes_before = [&query](const Position& a, const Position& b) {
     return query.newest_first ? b < a : a < b;
   };

@@ -36,7 +36,7 @@ class SandboxApi {
 
   Result<kruise::Order> order_for(const Request& request, const NewSandbox& wanted) const;
   Task<Result<Json>> make(kruise::Order order);
-  Task<Reply> create_once(Request& request, kruise::Order order);
+  Task<Reply> create_once(Request& request, const NewSandbox& wanted);
   Result<ObjectPtr> find_running(const Request& request) const;
   Task<Result<ObjectPtr>> move_deadline(Request& request, Duration timeout, bool may_shorten);
 

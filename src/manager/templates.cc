@@ -9,6 +9,12 @@ std::string name_of(const Object& object) { return std::string(object.name()); }
 
 }  // namespace
 
+std::string plain_template_id(const Principal& principal, std::string_view id) {
+  const std::string_view path = cut(id, ':').first;
+  const auto [team, name] = cut(path, '/');
+  return std::string(team == principal.team && !name.empty() ? name : path);
+}
+
 Templates::Templates(const Context& context)
     : sets_(context.caches.of(kinds::sandbox_set())),
       templates_(context.caches.of(kinds::sandbox_template())),

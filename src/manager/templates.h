@@ -8,6 +8,9 @@
 
 namespace sandbar::manager {
 
+// Without its tag, or the name of the asker's own team.
+std::string plain_template_id(const Principal& principal, std::string_view id);
+
 // E2B's templates are SandboxSets and SandboxTemplates, by name.
 class Templates {
  public:

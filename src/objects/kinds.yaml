@@ -103,7 +103,7 @@ shared:
   - &blueprint
     template: any
     volumeClaimTemplates: any
-    persistentContents: [string]
+    persistentContents: [ip|memory|filesystem]
     runtimes: *runtimes
     pauseStrategy: {type: Stop|Hibernate, hibernateStrategy: {type: string}}
   - &templateRef {name!: string, apiVersion: string, kind: string}

@@ -9,7 +9,7 @@ bool is_pooled(const Object& sandbox) {
 }
 
 bool has_started(const Object& sandbox) {
-  return sandbox.status()["phase"].text("Pending") != "Pending";
+  return condition_holds(sandbox.status(), kStartedCondition);
 }
 
 bool is_finished(const Object& sandbox) {
@@ -20,7 +20,7 @@ bool is_finished(const Object& sandbox) {
 State state_of(const Object& sandbox, Time now) {
   const bool expired = time_of(sandbox.spec()["shutdownTime"]).value_or(Time::max()) <= now;
   if (sandbox.deleting() || expired || is_finished(sandbox)) return State::kDead;
-  if (sandbox.status()["phase"].text() != "Running") return State::kCreating;
+  if (!has_started(sandbox)) return State::kCreating;
   if (!is_pooled(sandbox)) return State::kRunning;
   return condition_holds(sandbox.status(), "Ready") ? State::kAvailable : State::kCreating;
 }

@@ -11,6 +11,9 @@ namespace sandbar::kruise {
 
 inline constexpr std::string_view kPrefix = "agents.kruise.io/";
 inline constexpr std::string_view kE2bPrefix = "e2b.agents.kruise.io/";
+inline constexpr std::string_view kOwnPrefix = "sandbar.dev/";
+
+inline constexpr std::string_view kFinalizer = "agents.kruise.io/sandbox";
 
 inline constexpr std::string_view kPoolLabel = "agents.kruise.io/sandbox-pool";
 inline constexpr std::string_view kTemplateLabel = "agents.kruise.io/sandbox-template";
@@ -34,6 +37,9 @@ inline constexpr std::string_view kSkipInitAnnotation = "sandbar.dev/skip-init";
 inline constexpr std::string_view kOpenAgentAnnotation = "sandbar.dev/open-agent";
 inline constexpr std::string_view kPrivatePortsAnnotation = "sandbar.dev/private-ports";
 
+// Ours: a Sandbox has been Ready at least once.
+inline constexpr std::string_view kStartedCondition = "sandbar.dev/Started";
+
 inline constexpr std::string_view kAgentRuntime = "agent-runtime";
 inline constexpr int64_t kMostReplicas = 10'000;
 
@@ -44,7 +50,8 @@ bool is_pooled(const Object& sandbox);
 // Once true it stays so, unlike Ready. Such a sandbox may be in use, and is never taken back.
 bool has_started(const Object& sandbox);
 bool is_finished(const Object& sandbox);
-// kAvailable is pooled and Ready. kRunning is not pooled, and stays so while a probe fails.
+// kAvailable is pooled and Ready. kRunning is not pooled and has started, even if a probe fails
+// now.
 State state_of(const Object& sandbox, Time now);
 
 // "<namespace>--<name>".

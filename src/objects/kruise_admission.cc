@@ -3,6 +3,7 @@
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/names.h"
+#include "objects/patch.h"
 #include "objects/pod.h"
 #include "objects/schema.h"
 
@@ -133,6 +134,10 @@ Result<> admit_set(Object& set) {
       return count.error().within(fmt::format("spec.{}.maxUnavailable", strategy));
     }
   }
+  if (const auto starts = count_or_percent(set.spec()["scaleStrategy"]["maxUnavailable"], 1);
+      starts && *starts == 0) {
+    return fail(Code::kInvalid, "spec.scaleStrategy.maxUnavailable: with 0, no member could start");
+  }
   return {};
 }
 
@@ -156,9 +161,9 @@ Result<> check_claim(JsonView spec, const Object* before) {
   TRY(check_replicas(spec, 1));
   TRY(check_runtimes(spec));
   TRY(admit_labels_and_annotations(spec, "spec"));
-  TRY(refuse_keys_with(spec, kIdLabel, "spec"));
-  TRY(refuse_keys_with(spec, kE2bPrefix, "spec"));
-  TRY(refuse_keys_with(spec, "sandbar.dev/", "spec"));
+  for (const std::string_view prefix : {kIdLabel, kReservedLabel, kE2bPrefix, kOwnPrefix}) {
+    TRY(refuse_keys_with(spec, prefix, "spec"));
+  }
   if (before != nullptr && before->spec()["replicas"].json() != spec["replicas"].json()) {
     return fail(Code::kInvalid, "spec.replicas: cannot change");
   }
@@ -201,6 +206,11 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
     return fail(Code::kInvalid, "metadata.name: must be at most 63 characters, to fit in a label");
   }
   if (&kind == &kinds::sandbox_claim()) return check_claim(object.spec(), before);
+  // A null means nothing in a template, and must not make it a new revision.
+  for (auto& field : place(object.json(), {"spec"}).as_object()) {
+    if (before == nullptr || field.value() != before->spec()[field.key()].json())
+      drop_nulls(field.value());
+  }
   // A claim changes no template, and should not pay to have one checked again.
   if (before == nullptr || !has_same_blueprint(object.spec(), before->spec())) {
     TRY(check_blueprint(kind, object.spec()));

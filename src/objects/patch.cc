@@ -1,5 +1,7 @@
 #include "objects/patch.h"
 
+#include <algorithm>
+
 namespace sandbar {
 namespace {
 
@@ -20,6 +22,24 @@ Json with_sorted_fields(const Json& value) {
 }  // namespace
 
 std::string to_canonical_json(const Json& value) { return to_json(with_sorted_fields(value)); }
+
+size_t depth_of(JsonView value) {
+  size_t deepest = 0;
+  for (const auto& field : value.fields()) deepest = std::max(deepest, depth_of(field.value()));
+  for (const Json& item : value.items()) deepest = std::max(deepest, depth_of(item));
+  return deepest + 1;
+}
+
+void drop_nulls(Json& value) {
+  if (JsonArray* items = value.if_array()) std::ranges::for_each(*items, drop_nulls);
+  if (!value.is_object()) return;
+  JsonObject kept;
+  for (auto& field : value.get_object()) {
+    drop_nulls(field.value());
+    if (!field.value().is_null()) kept[field.key()] = std::move(field.value());
+  }
+  value = std::move(kept);
+}
 
 void merge_patch(Json& target, const Json& patch) {
   if (!patch.is_object()) {

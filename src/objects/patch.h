@@ -7,11 +7,20 @@ namespace sandbar {
 // The same text for equal values, whatever the order of their fields.
 std::string to_canonical_json(const Json& value);
 
+// A scalar has depth 1.
+size_t depth_of(JsonView value);
+// Removes null fields, at any depth.
+void drop_nulls(Json& value);
+
 // Applies a JSON merge patch (RFC 7386).
 void merge_patch(Json& target, const Json& patch);
 
 // The patch that sets all of `wanted`, and removes what `previous` had and `wanted` has not. Fields
 // that others wrote are left alone, as by `kubectl apply`.
 Json patch_toward(const Json& previous, const Json& wanted);
+
+// Holds the `previous` of the next apply. It is kubectl's own, so either tool can follow the other.
+inline constexpr std::string_view kLastAppliedAnnotation =
+    "kubectl.kubernetes.io/last-applied-configuration";
 
 }  // namespace sandbar

@@ -41,6 +41,10 @@ Allocator::Allocator(const Context& context, Stock& stock, AgentInit& agents)
 
 Task<Result<ObjectPtr>> Allocator::claim(Order order) {
   CO_TRY_ASSIGN(Json blueprint, blueprint_of(*order.source, templates_));
+  if (!order.env.empty() && agent_container_of(blueprint).empty()) {
+    co_return fail(Code::kInvalid, "envVars: {} runs no agent, which would take them",
+                   quote(order.source->name()));
+  }
   if (order.limits.empty()) {
     auto pooled = co_await claim_from_pool(order, revision_of(blueprint));
     if (!pooled.failed_with(Code::kExhausted) || !order.create_on_no_stock) co_return pooled;
@@ -78,7 +82,7 @@ Task<Result<ObjectPtr>> Allocator::claim_from_pool(const Order& order, std::stri
       co_return written;
     }
     auto ready = co_await finish(*written, order);
-    if (ready) co_return ready;
+    if (ready || context_.executor.now() >= order.ready_by) co_return ready;
     log::warn("pool member {}: {}", member->key().to_string(), ready.error().message);
   }
   co_return fail(Code::kExhausted, "the pool {} has no sandbox ready", quote(order.source->name()));
@@ -91,8 +95,13 @@ Result<> Allocator::sign_over(Object& sandbox, const Order& order) {
   put_all(json, {"metadata", "annotations"}, order.annotations);
   put_all(json, {"spec", "template", "metadata", "labels"}, order.pod_labels);
   put_all(json, {"spec", "template", "metadata", "annotations"}, order.pod_annotations);
-  if (order.shutdown_time) {
-    place(json, {"spec", "shutdownTime"}) = format_deadline(*order.shutdown_time);
+  std::optional<Time> end = order.shutdown_time;
+  // One that has yet to start gets the latest end that it could have, until start_lifetime().
+  if (order.lifetime) {
+    end = (has_started(sandbox) ? context_.executor.now() : order.ready_by) + *order.lifetime;
+  }
+  if (end) {
+    place(json, {"spec", "shutdownTime"}) = format_deadline(*end);
   }
   const std::string lock = random_uuid(context_.executor);
   sandbox.set_label(kClaimedLabel, "true");
@@ -108,8 +117,11 @@ Result<> Allocator::sign_over(Object& sandbox, const Order& order) {
 }
 
 Task<Result<ObjectPtr>> Allocator::finish(ObjectPtr sandbox, const Order& order) {
-  auto ready = co_await with_timeout(context_.executor, order.ready_time,
+  auto ready = co_await with_timeout(context_.executor, order.ready_by - context_.executor.now(),
                                      "wait for the sandbox to be ready", prepare(sandbox));
+  if (ready && order.lifetime && !has_started(*sandbox)) {
+    ready = co_await start_lifetime(*ready, *order.lifetime);
+  }
   if (ready) co_return ready;
   Error error = ready.error();
   if (const ObjectPtr last = sandboxes_.find(sandbox->key());
@@ -141,6 +153,12 @@ Task<Result<ObjectPtr>> Allocator::prepare(ObjectPtr sandbox) {
     CO_TRY(check_hope(*now));
     co_await changed.wait();
   }
+}
+
+Task<Result<ObjectPtr>> Allocator::start_lifetime(ObjectPtr sandbox, Duration lifetime) {
+  Json patch;
+  place(patch, {"spec", "shutdownTime"}) = format_deadline(context_.executor.now() + lifetime);
+  co_return co_await sandboxes_.patch(sandbox->key(), std::move(patch));
 }
 
 Task<> Allocator::give_up(ObjectPtr sandbox, bool keep) {

@@ -21,9 +21,10 @@ struct Order {
   StringMap env;
   StringMap limits;  // For the first container. A sandbox with limits of its own is made anew.
   std::optional<Time> shutdown_time;
+  std::optional<Duration> lifetime;  // Instead of that, counted from when it is ready.
   bool create_on_no_stock = true;
   bool keep_failed = false;
-  Duration ready_time = 30s;
+  Time ready_by;
 };
 
 // Gives sandboxes their owners, for SandboxClaims and the E2B API alike.
@@ -42,6 +43,7 @@ class Allocator {
   Result<> sign_over(Object& sandbox, const Order& order);
   Task<Result<ObjectPtr>> claim_from_pool(const Order& order, std::string revision);
   Task<Result<ObjectPtr>> prepare(ObjectPtr sandbox);
+  Task<Result<ObjectPtr>> start_lifetime(ObjectPtr sandbox, Duration lifetime);
   Task<> give_up(ObjectPtr sandbox, bool keep);
 
   Context context_;

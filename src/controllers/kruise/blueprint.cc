@@ -17,7 +17,7 @@ std::string claim_name(const Object& sandbox, JsonView claim_template) {
 void copy_unreserved(Object& to, JsonView metadata) {
   for (const std::string_view field : {"labels", "annotations"}) {
     for (const auto& [name, value] : metadata[field].fields()) {
-      if (name.starts_with(kPrefix) || name.starts_with("sandbar.dev/")) continue;
+      if (name.starts_with(kPrefix) || name.starts_with(kOwnPrefix)) continue;
       place(to.json(), {"metadata", field, name}) = value;
     }
   }

@@ -31,8 +31,7 @@ Order order_of(const Object& claim, ObjectPtr set) {
               .env = spec["envVars"].string_map(),
               .shutdown_time = time_of(spec["shutdownTime"]),
               .create_on_no_stock = spec["createOnNoStock"].flag(),
-              .keep_failed = spec["reserveFailedSandbox"].flag(),
-              .ready_time = duration_of(claim, "waitReadyTimeout")};
+              .keep_failed = spec["reserveFailedSandbox"].flag()};
   order.labels[std::string(kClaimNameLabel)] = claim.name();
   if (spec["skipInitRuntime"].flag()) order.annotations[std::string(kSkipInitAnnotation)] = "true";
   return order;
@@ -40,14 +39,19 @@ Order order_of(const Object& claim, ObjectPtr set) {
 
 // Sandboxes that are being got side by side.
 struct Round {
-  explicit Round(Executor& executor) : progressed(executor) {}
+  Round(Executor& executor, int64_t& total) : claimed(total), progressed(executor) {}
 
   Task<> track(Task<Result<ObjectPtr>> attempt) {
     const Result<ObjectPtr> sandbox = co_await attempt;
-    if (!sandbox) outcome = sandbox.error();
+    if (sandbox) {
+      ++claimed;
+    } else {
+      outcome = sandbox.error();
+    }
     progressed.notify();
   }
 
+  int64_t& claimed;
   Result<> outcome;
   Signal progressed;
   TaskGroup attempts;
@@ -75,22 +79,28 @@ ClaimController::ClaimController(const Context& context, Allocator& allocator)
       queue_(context.executor, "sandbox claim", kClaimWorkers,
              std::bind_front(&ClaimController::reconcile, this)) {
   listening_.push_back(claims_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
-    const Key key = (after ? after : before)->key();
-    if (!after || is_completed(*after)) resting_until_.erase(key);
-    queue_.add(key);
+    queue_.add((after ? after : before)->key());
   }));
   listening_.push_back(sandboxes_.listen([this](const ObjectPtr&, const ObjectPtr& after) {
     if (!after || state_of(*after, context_.executor.now()) != State::kAvailable) return;
-    const Key set{std::string(after->ns()), after->controller()["name"].string()};
-    for (const auto& [key, claim] : open_claims_by_set_.find(set.to_string())) queue_.add(key);
+    wake_claims_on({std::string(after->ns()), after->controller()["name"].string()});
   }));
+  listening_.push_back(sets_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+    if (!after) wake_claims_on(before->key());
+  }));
+}
+
+void ClaimController::wake_claims_on(const Key& set) {
+  for (const auto& [key, claim] : open_claims_by_set_.find(set.to_string())) queue_.add(key);
 }
 
 Task<Result<>> ClaimController::reconcile(Key key) {
   ObjectPtr claim = claims_.find(key);
-  if (!claim || claim->deleting()) co_return Result<>();
-  if (is_completed(*claim)) co_return co_await expire(claim);
-
+  if (!claim || claim->deleting() || is_completed(*claim)) {
+    progress_.erase(key);
+    if (claim && !claim->deleting()) co_return co_await expire(claim);
+    co_return Result<>();
+  }
   Json status = claim->status().json();
   place(status, {"observedGeneration"}) = claim->generation();
   if (!claim->status()["claimStartTime"].present()) {
@@ -102,57 +112,59 @@ Task<Result<>> ClaimController::reconcile(Key key) {
   const Time deadline = time_of(claim->status()["claimStartTime"]).value_or(claim->created()) +
                         duration_of(*claim, "claimTimeout");
   const ObjectPtr set = sets_.find(set_key_of(*claim));
-  if (const auto rest = resting_until_.find(key);
-      rest != resting_until_.end() && context_.executor.now() < std::min(rest->second, deadline)) {
-    queue_.add_at(key, std::min(rest->second, deadline));
+  Progress& progress = progress_of(*claim);
+  if (const Time resume = std::min(progress.resting_until, deadline);
+      context_.executor.now() < resume) {
+    queue_.add_at(key, resume);
     co_return Result<>();
   }
   Result<> filled;
-  if (set && context_.executor.now() < deadline) filled = co_await fill(claim, set, deadline);
+  if (set && context_.executor.now() < deadline)
+    filled = co_await fill(claim, set, deadline, progress);
 
   const int64_t wanted = claim->spec()["replicas"].integer();
-  const int64_t claimed = count_claimed(*claim);
-  const std::string progress = fmt::format("claimed {} of {} sandboxes", claimed, wanted);
-  if (claimed >= wanted) co_return co_await complete(claim, "AllReplicasClaimed", progress);
+  const std::string count = fmt::format("claimed {} of {} sandboxes", progress.claimed, wanted);
+  if (progress.claimed >= wanted) co_return co_await complete(claim, "AllReplicasClaimed", count);
   if (!set) {
     co_return co_await complete(claim, "SandboxSetNotFound",
                                 fmt::format("there is no SandboxSet {} in namespace {}",
                                             quote(set_key_of(*claim).name), key.ns));
   }
-  const std::string message = filled ? claim->status()["message"].string()
-                                     : fmt::format("{}: {}", progress, filled.error().message);
+  const std::string message = filled ? std::string(claim->status()["message"].text(count))
+                                     : fmt::format("{}: {}", count, filled.error().message);
   if (context_.executor.now() >= deadline) {
-    co_return co_await complete(claim, "TimeoutReached", message.empty() ? progress : message);
+    co_return co_await complete(claim, "TimeoutReached", message);
   }
   // An empty pool needs no retry: a member that becomes ready is an event.
   if (filled.failed_with(Code::kExhausted)) {
     queue_.add_at(key, deadline);
   } else {
-    resting_until_[key] = context_.executor.now() + kRestAfterFailure;
+    progress.resting_until = context_.executor.now() + kRestAfterFailure;
     queue_.add(key);
   }
-  place(status, {"claimedReplicas"}) = claimed;
+  place(status, {"claimedReplicas"}) = progress.claimed;
   place(status, {"message"}) = message;
   CO_TRY(co_await claims_.set_status(claim, std::move(status)));
   co_return Result<>();
 }
 
-Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadline) {
+Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadline,
+                                     Progress& progress) {
   Order order = order_of(*claim, std::move(set));
-  const Duration ready_time = order.ready_time;
+  const Duration ready_time = duration_of(*claim, "waitReadyTimeout");
   const auto bound_wait = [&] {
-    order.ready_time = std::min(ready_time, deadline - context_.executor.now());
+    order.ready_by = std::min(context_.executor.now() + ready_time, deadline);
   };
   const auto still_wanted = [&] {
     const ObjectPtr now = claims_.find(claim->key());
     return now && now->uid() == claim->uid() && context_.executor.now() < deadline;
   };
   bound_wait();
-  Round round(context_.executor);
-  int64_t missing = claim->spec()["replicas"].integer() - count_claimed(*claim);
+  Round round(context_.executor, progress.claimed);
+  int64_t missing = claim->spec()["replicas"].integer() - progress.claimed;
   // A restart may have left some between their claim and their start.
-  for (const Index::Objects own = sandboxes_by_owner_.find(claim->uid());
-       const auto& [key, sandbox] : own) {
+  const Index::Objects own = sandboxes_by_owner_.find(claim->uid());
+  for (const auto& [key, sandbox] : own) {
     if (has_started(*sandbox)) continue;
     round.attempts.spawn(round.track(allocator_.finish(sandbox, order)));
     --missing;
@@ -166,12 +178,16 @@ Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadli
   co_return round.outcome;
 }
 
-// It never falls: a sandbox that was delivered and then removed is not claimed again.
-int64_t ClaimController::count_claimed(const Object& claim) const {
+// After a restart, the status and the sandboxes that still exist are all there is to go by.
+ClaimController::Progress& ClaimController::progress_of(const Object& claim) {
+  Progress& progress = progress_[claim.key()];
+  if (progress.uid != claim.uid()) progress = {.uid = std::string(claim.uid())};
   const int64_t started =
       std::ranges::count_if(sandboxes_by_owner_.find(claim.uid()),
                             [](const auto& own) { return has_started(*own.second); });
-  return std::max(started, claim.status()["claimedReplicas"].integer());
+  progress.claimed =
+      std::max({progress.claimed, started, claim.status()["claimedReplicas"].integer()});
+  return progress;
 }
 
 Task<Result<>> ClaimController::complete(ObjectPtr claim, std::string reason, std::string message) {
@@ -179,7 +195,7 @@ Task<Result<>> ClaimController::complete(ObjectPtr claim, std::string reason, st
   Json status = claim->status().json();
   place(status, {"observedGeneration"}) = claim->generation();
   place(status, {"phase"}) = "Completed";
-  place(status, {"claimedReplicas"}) = count_claimed(*claim);
+  place(status, {"claimedReplicas"}) = progress_of(*claim).claimed;
   place(status, {"completionTime"}) = format_time(now, 3);
   place(status, {"message"}) = message;
   if (reason == "TimeoutReached") {

@@ -15,11 +15,18 @@ class ClaimController {
   void start() { queue_.start(); }
 
  private:
+  struct Progress {
+    std::string uid;
+    int64_t claimed = 0;  // It never falls: what was delivered and removed is not claimed again.
+    Time resting_until;   // After a sandbox failed to start.
+  };
+
+  void wake_claims_on(const Key& set);
   Task<Result<>> reconcile(Key key);
   Task<Result<>> expire(ObjectPtr claim);
-  // Gives the last failure, if any sandbox could not be had.
-  Task<Result<>> fill(ObjectPtr claim, ObjectPtr set, Time deadline);
-  [[nodiscard]] int64_t count_claimed(const Object& claim) const;
+  // Counts what it gets in `progress`. Gives the last failure, if any sandbox could not be had.
+  Task<Result<>> fill(ObjectPtr claim, ObjectPtr set, Time deadline, Progress& progress);
+  Progress& progress_of(const Object& claim);
   Task<Result<>> complete(ObjectPtr claim, std::string reason, std::string message);
 
   Context context_;
@@ -29,7 +36,7 @@ class ClaimController {
   Cache& sandboxes_;
   Index sandboxes_by_owner_;
   Index open_claims_by_set_;
-  std::map<Key, Time> resting_until_;  // After a sandbox failed to start.
+  std::map<Key, Progress> progress_;  // Only a claim's own reconcile touches its entry.
   WorkQueue queue_;
   std::vector<Subscription> listening_;
 };

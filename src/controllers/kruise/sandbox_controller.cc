@@ -92,7 +92,8 @@ void SandboxController::sandbox_changed(const ObjectPtr& before, const ObjectPtr
 
 Task<Result<>> SandboxController::reconcile(Key key) {
   const ObjectPtr sandbox = sandboxes_.find(key);
-  if (!sandbox || sandbox->deleting()) co_return Result<>();
+  if (!sandbox) co_return Result<>();
+  if (sandbox->deleting()) co_return co_await finalize(sandbox);
   const Time now = context_.executor.now();
   plan::Life life{.phase = phase_of(*sandbox),
                   .deadline = time_of(sandbox->spec()["shutdownTime"])};
@@ -148,6 +149,20 @@ Task<Result<>> SandboxController::reconcile(Key key) {
   co_return outcome;
 }
 
+// A finalizer holds up the collection of what a Sandbox owns, but must not keep its pod running.
+Task<Result<>> SandboxController::finalize(ObjectPtr sandbox) {
+  std::vector<std::string> finalizers = sandbox->metadata()["finalizers"].strings();
+  if (finalizers.empty()) co_return Result<>();
+  if (const ObjectPtr pod = pods_.find(sandbox->key()); pod && pod->controlled_by(*sandbox)) {
+    co_return co_await pods_.remove(pod);
+  }
+  if (std::erase(finalizers, kFinalizer) == 0) co_return Result<>();
+  Object released = *sandbox;
+  place(released.json(), {"metadata", "finalizers"}) = json_of(finalizers);
+  CO_TRY(co_await sandboxes_.update(std::move(released)));
+  co_return Result<>();
+}
+
 Task<Result<>> SandboxController::create_pod(ObjectPtr sandbox) {
   CO_TRY_ASSIGN(const Json blueprint, blueprint_of(*sandbox, templates_));
   for (const JsonView source : JsonView(blueprint)["volumeClaimTemplates"].items()) {
@@ -187,6 +202,8 @@ Task<Result<>> SandboxController::follow_pod(ObjectPtr sandbox, ObjectPtr pod, J
   if (condition_holds(pod->status(), "Ready") && !pod->deleting()) {
     const Condition ready{"Ready", true, "PodReady", ""};
     set_condition(status, ready, context_.executor.now());
+    const Condition started{std::string(kStartedCondition), true, "PodReady", ""};
+    set_condition(status, started, context_.executor.now());
     erase(status, {"message"});
   } else if (std::string trouble = container_trouble(*pod); !trouble.empty()) {
     report_unready(status, "StartContainerFailed", std::move(trouble));

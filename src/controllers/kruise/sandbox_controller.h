@@ -14,6 +14,7 @@ class SandboxController {
  private:
   void sandbox_changed(const ObjectPtr& before, const ObjectPtr& after);
   Task<Result<>> reconcile(Key key);
+  Task<Result<>> finalize(ObjectPtr sandbox);
   Task<Result<>> create_pod(ObjectPtr sandbox);
   Task<Result<>> follow_pod(ObjectPtr sandbox, ObjectPtr pod, Json& status);
   Task<Result<>> copy_metadata(ObjectPtr pod, Json wanted, Json& status);

@@ -33,14 +33,14 @@ SetController::SetController(const Context& context, Stock& stock)
   listening_.push_back(sets_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
     if (before && after && before->generation() == after->generation()) return;
     const Key key = (after ? after : before)->key();
-    losses_.erase(key);
+    forget_failures(key);
     queue_.add(key);
   }));
   listening_.push_back(sandboxes_.listen(std::bind_front(&SetController::member_changed, this)));
   listening_.push_back(templates_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
     for (const auto& [key, set] :
          sets_by_template_.find((after ? after : before)->key().to_string())) {
-      losses_.erase(key);
+      forget_failures(key);
       queue_.add(key);
     }
   }));
@@ -49,9 +49,21 @@ SetController::SetController(const Context& context, Stock& stock)
 void SetController::member_changed(const ObjectPtr& before, const ObjectPtr& after) {
   for (const ObjectPtr& sandbox : {before, after}) {
     if (!sandbox || !is_pooled(*sandbox)) continue;
-    queue_.add_at({std::string(sandbox->ns()), sandbox->controller()["name"].string()},
-                  context_.executor.now() + kAfterTheAnswer);
+    const Key set{std::string(sandbox->ns()), sandbox->controller()["name"].string()};
+    queue_.add_at(set, context_.executor.now() + kAfterTheAnswer);
+    if (sandbox != after || sandbox->deleting() || !sets_.find(set)) continue;
+    const JsonView message = sandbox->status()["message"];
+    if (message.present() || is_finished(*sandbox)) {
+      troubles_[set] = message.text("its containers ended");
+    } else if (condition_holds(sandbox->status(), "Ready")) {
+      troubles_.erase(set);
+    }
   }
+}
+
+void SetController::forget_failures(const Key& key) {
+  losses_.erase(key);
+  troubles_.erase(key);
 }
 
 Task<Result<>> SetController::reconcile(Key key) {
@@ -147,11 +159,18 @@ Json SetController::status_of(const Object& set, const std::string& revision,
       {"currentRevision",
        set.spec()["templateRef"]["name"].text(fmt::format("{}-{}", set.name(), revision))},
       {"selector", fmt::format("{}={},{}=false", kPoolLabel, set.name(), kClaimedLabel)}};
+  Condition failure{std::string(kFailureCondition), true};
   if (!outcome && !outcome.failed_with(Code::kConflict)) {
+    failure.reason = "FailedCreate";
+    failure.message = outcome.error().message;
+  } else if (const auto trouble = troubles_.find(set.key());
+             trouble != troubles_.end() && current.ready < set.spec()["replicas"].integer()) {
+    failure.reason = "FailedStart";
+    failure.message = trouble->second;
+  }
+  if (!failure.reason.empty()) {
     place(status, {"conditions"}) = set.status()["conditions"].json();
-    set_condition(status,
-                  {std::string(kFailureCondition), true, "FailedCreate", outcome.error().message},
-                  context_.executor.now());
+    set_condition(status, failure, context_.executor.now());
   }
   return status;
 }

@@ -29,6 +29,7 @@ class SetController {
   Task<Result<int64_t>> remove_members(ObjectPtr set, const std::string& revision, Stock::Age age,
                                        Stock::Grade grade, int64_t most);
   void note_loss(const Key& key);
+  void forget_failures(const Key& key);
   [[nodiscard]] Json status_of(const Object& set, const std::string& revision,
                                const Result<>& outcome) const;
 
@@ -39,6 +40,7 @@ class SetController {
   Cache& templates_;
   Index sets_by_template_;
   std::map<Key, Losses> losses_;
+  std::map<Key, std::string> troubles_;  // Of the last member that failed, until one is ready.
   WorkQueue queue_;
   std::vector<Subscription> listening_;
 };

@@ -20,13 +20,6 @@ std::string describe(const Kind& kind, std::string_view name) {
   return fmt::format("{} {}", kind.resource(), quote(name));
 }
 
-size_t depth_of(JsonView value) {
-  size_t deepest = 0;
-  for (const auto& field : value.fields()) deepest = std::max(deepest, depth_of(field.value()));
-  for (const Json& item : value.items()) deepest = std::max(deepest, depth_of(item));
-  return deepest + 1;
-}
-
 // Makes `field` of `to` what it is in `from`, absent included.
 void copy_field(Json& to, JsonView from, std::string_view field) {
   if (from[field].present()) {

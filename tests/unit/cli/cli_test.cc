@@ -22,6 +22,12 @@ TEST(Manifests, ComeAsListsDocumentsOrJson) {
       "ab");
   EXPECT_EQ(names(R"({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "\ud83d\ude00"}})"),
             "😀");
+  std::string utf16 = "\xFF\xFE";
+  for (const char c : std::string("{apiVersion: v1, kind: Namespace}\n---\n{apiVersion: v1, kind: "
+                                  "Pod, metadata: {name: c}}")) {
+    utf16 += {c, '\0'};
+  }
+  EXPECT_EQ(names(utf16), "c");
   EXPECT_TRUE(fails(parse_manifests("just words", "f"), Code::kInvalid, "f: a document must be"));
   EXPECT_TRUE(fails(parse_manifests("{apiVersion: apps/v1, kind: Deployment}", "f"), Code::kInvalid,
                     "no kind \"Deployment\""));

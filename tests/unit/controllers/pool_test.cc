@@ -10,6 +10,7 @@ class PoolTest : public World {
     return get(kinds::sandbox_set(), "pool")->status()[field].integer(-1);
   }
   Result<ObjectPtr> claim_with(Replica& claimer, kruise::Order order = {}) {
+    order.ready_by = executor.now() + 30s;
     order.source = get(kinds::sandbox_set(), "pool");
     return executor.finish(claimer.controllers.allocator().claim(std::move(order)));
   }
@@ -96,6 +97,9 @@ TEST_F(PoolTest, MembersThatKeepDyingAreReplacedSlowly) {
   executor.run_for(5min);
   EXPECT_GT(writes(), before);
   EXPECT_LT(writes() - before, 250U);
+  EXPECT_EQ(find_condition(get(kinds::sandbox_set(), "pool")->status(), "ReplicaFailure")["message"]
+                .text(),
+            "its containers ended");
 }
 
 TEST_F(PoolTest, ANewTemplateReplacesMembersWithinTheBudget) {
@@ -109,9 +113,11 @@ TEST_F(PoolTest, ANewTemplateReplacesMembersWithinTheBudget) {
   use_image("missing");
   EXPECT_EQ(pool_status("availableReplicas"), 8);
   EXPECT_EQ(pool_status("updatedReplicas"), 2);
+  EXPECT_TRUE(condition_holds(get(kinds::sandbox_set(), "pool")->status(), "ReplicaFailure"));
   use_image("newer");
   EXPECT_EQ(pool_status("updatedAvailableReplicas"), 10);
   EXPECT_EQ(sandboxes(false).size(), 10U);
+  EXPECT_FALSE(condition_holds(get(kinds::sandbox_set(), "pool")->status(), "ReplicaFailure"));
 }
 
 TEST_F(PoolTest, AClaimTakesItsNumberAndItsSandboxesOutliveIt) {
@@ -141,6 +147,37 @@ TEST_F(PoolTest, AClaimThatMayNotCreateWaitsForStock) {
   patch(kinds::sandbox_set(), "pool", "spec: {replicas: 1}");
   EXPECT_EQ(completion(claim_after(1s)), "AllReplicasClaimed");
   EXPECT_EQ(sandboxes(true).size(), 3U);
+}
+
+TEST_F(PoolTest, AClaimCountsWhatItsOwnerHasAlreadyRemoved) {
+  create_pool(1);
+  node.start_time = 1s;
+  apply_claim("replicas: 2, createOnNoStock: false", 100ms);
+  remove(kinds::sandbox(), std::string(sandboxes(true).at(0)->name()));
+  EXPECT_EQ(completion(claim_after(10s)), "AllReplicasClaimed");
+  EXPECT_EQ(sandboxes(true).size(), 1U);
+}
+
+TEST_F(PoolTest, ARestartDoesNotDeliverWhatWasNeverReady) {
+  create_pool(0, "unready");
+  apply_claim("claimTimeout: 5s", 1s);
+  restart();
+  EXPECT_EQ(completion(claim_after(5s)), "TimeoutReached");
+  EXPECT_EQ(sandboxes(true).size(), 0U);
+}
+
+TEST_F(PoolTest, AWaitingClaimEndsWithItsSet) {
+  create_pool(0);
+  apply_claim("createOnNoStock: false", 1s);
+  remove(kinds::sandbox_set(), "pool");
+  EXPECT_EQ(completion(claim_after(1ms)), "SandboxSetNotFound");
+}
+
+TEST_F(PoolTest, VariablesThatNoAgentWouldTakeAreRefused) {
+  create_pool(0);
+  patch(kinds::sandbox_set(), "pool",
+        "spec: {template: {metadata: {annotations: {sandbar.dev/agent: ''}}}}");
+  EXPECT_TRUE(fails(claim_with(*replica, {.env = {{"A", "b"}}}), Code::kInvalid, "no agent"));
 }
 
 TEST_F(PoolTest, AClaimTimesOutWithTheCause) {

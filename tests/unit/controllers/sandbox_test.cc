@@ -55,6 +55,13 @@ TEST_F(SandboxTest, GoesAtItsShutdownTimeAsLastSetWithAllThatItOwns) {
   for (const Kind& kind : kinds::all()) EXPECT_EQ(list(kind).items.size(), 0U) << kind.name;
 }
 
+TEST_F(SandboxTest, AFinalizerKeepsNoPodRunning) {
+  start("metadata: {finalizers: [agents.kruise.io/sandbox, example.com/audit]}");
+  remove(kinds::sandbox(), "box");
+  EXPECT_EQ(settled()->metadata()["finalizers"].json(), yaml("[example.com/audit]"));
+  EXPECT_EQ(get(kinds::pod(), "box"), nullptr);
+}
+
 TEST_F(SandboxTest, SaysThatItsTemplateIsMissingUntilItComes) {
   const ObjectPtr waiting = start("spec: {template: null, templateRef: {name: later}}");
   EXPECT_EQ(find_condition(waiting->status(), "Ready")["reason"].text(), "PodCreateFailed");

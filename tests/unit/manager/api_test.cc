@@ -101,6 +101,34 @@ TEST_F(ApiTest, ConnectOnlyExtendsAndTimeoutMayShorten) {
   EXPECT_EQ(sandboxes(true).size(), 0U);
 }
 
+TEST_F(ApiTest, ASlowStartTakesNothingFromTheTimeout) {
+  create_pool(0);
+  node.start_time = 20s;
+  const net::Response& created =
+      begin("POST", "/v2/sandboxes", "{templateID: default/pool, timeout: 2}");
+  executor.run_for(21s);
+  ASSERT_EQ(created.status, 201) << created.body;
+  EXPECT_EQ(call("GET", "/v2/sandboxes?template=pool").headers.get("X-Total-Running"), "1");
+  executor.run_for(1s);
+  EXPECT_EQ(sandboxes(true).size(), 0U);
+}
+
+TEST_F(ApiTest, ARepeatNeedsNoTemplate) {
+  create_pool(1);
+  const net::Response first = call("POST", "/v2/sandboxes", "templateID: pool", "once");
+  remove(kinds::sandbox_set(), "pool");
+  executor.run_for(1s);
+  EXPECT_EQ(call("POST", "/v2/sandboxes", "templateID: pool", "once").body, first.body);
+}
+
+TEST_F(ApiTest, LabelsThatLeaveAManifestTakeNoOthersWithThem) {
+  call("POST", "/sandbar/v1/objects",
+       "{apiVersion: v1, kind: ConfigMap, metadata: {name: c, labels: {a: x}}}");
+  patch(kinds::config_map(), "c", "metadata: {labels: {theirs: x}}");
+  call("POST", "/sandbar/v1/objects", "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}");
+  EXPECT_EQ(get(kinds::config_map(), "c")->metadata()["labels"].json(), yaml("{theirs: x}"));
+}
+
 TEST_F(ApiTest, APoolsMemberIsNobodysToReach) {
   create_pool(1);
   const std::string path = fmt::format("/sandboxes/default--{}", sandboxes(false).at(0)->name());

@@ -66,6 +66,8 @@ TEST(Admission, NamesTheFieldThatIsWrong) {
       {claim, "spec: {claimTimeout: 10ms}", "spec.claimTimeout: must be at least 1s"},
       {claim, "spec: {ttlAfterCompleted: 1d}", "spec.ttlAfterCompleted"},
       {claim, "spec: {labels: {agents.kruise.io/sandbox-id: x}}", "reserved"},
+      {claim, "spec: {labels: {agents.kruise.io/reserved-failed-sandbox: x}}", "reserved"},
+      {set, "spec: {scaleStrategy: {maxUnavailable: 0%}}", "no member could start"},
       {claim, "spec: {envVars: {'A=B': c}}", "spec.envVars"},
       {claim, "spec: {inplaceUpdate: {image: x}}", "spec.inplaceUpdate"},
   };
@@ -83,6 +85,15 @@ TEST(Admission, RefusesChangesThatCannotTakeEffect) {
   EXPECT_TRUE(succeeds(admit_any(relabelled, &box)));
   Object rebuilt = with(box, "spec: {template: {spec: {hostname: other}}}");
   EXPECT_TRUE(fails(admit_any(rebuilt, &box), Code::kInvalid, "spec.template.spec"));
+}
+
+TEST(Admission, ANullInATemplateIsNoChange) {
+  Object plain = kruise_object("Sandbox", "b", kPlainTemplate);
+  Object generated = kruise_object(
+      "Sandbox", "b",
+      "template: {spec: {volumes: null, containers: [{name: main, image: img, env: null}]}}");
+  ASSERT_TRUE(succeeds(admit_any(generated)));
+  EXPECT_EQ(generated.json(), plain.json());
 }
 
 TEST(Admission, EncodesASecretsTextAndKeepsItsKeysFitForFiles) {

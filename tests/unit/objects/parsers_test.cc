@@ -39,6 +39,19 @@ TEST(Yaml, ScalarsMeanWhatTheyMeanToKubectl) {
           R"([true, false, "no", 493, 31, 1000, -3, 1.5, 1000, "1.2.3", "2Gi", null, "5", "08x"])"));
 }
 
+RC_GTEST_PROP(Yaml, AnyTextIsReadOrRefused, ()) {
+  const auto text = *rc::gen::container<std::string>(
+      rc::gen::elementOf(std::string("a:-,[]{}&*!|>'\"#?%< \n\r")));
+  const auto documents = parse_yaml(text);
+  const bool sound =
+      documents ? documents->size() <= text.size() : documents.failed_with(Code::kInvalid);
+  RC_ASSERT(sound);
+}
+
+TEST(Yaml, KeysKeepTheirTextAndAnyLineEndServes) {
+  EXPECT_EQ(yaml("1.10: a\r007: b\r"), json(R"({"1.10": "a", "007": "b"})"));
+}
+
 TEST(Yaml, MergesAnchorsAndSkipsEmptyDocuments) {
   const auto documents =
       parse_yaml("---\n# none\n---\na: &x {b: 1, c: 2}\r\nd: {c: 3, <<: *x}\r\n---\ne: 1\n---\n");
@@ -51,9 +64,14 @@ TEST(Yaml, RefusesWithTheLine) {
   EXPECT_TRUE(fails(parse_yaml("a: 1\nb: [\n"), Code::kInvalid, "line 3"));
   EXPECT_TRUE(
       fails(parse_yaml("a: 1\na: 2\n"), Code::kInvalid, "line 2: the key \"a\" is repeated"));
-  EXPECT_TRUE(fails(parse_yaml("a: &x [*x]"), Code::kInvalid, "nested deeper"));
+  EXPECT_TRUE(fails(parse_yaml("a: &x [*x]"), Code::kInvalid, "inside its own anchor"));
   EXPECT_TRUE(fails(parse_yaml(std::string(100'000, '[')), Code::kInvalid, "malformed YAML"));
   EXPECT_TRUE(fails(parse_yaml("a: caf\xE9\n"), Code::kInvalid, "not UTF-8"));
+  EXPECT_TRUE(fails(parse_yaml("a: 1\n---\n,\n"), Code::kInvalid, "line 3: unexpected"));
+  EXPECT_TRUE(fails(parse_yaml("{}, {}"), Code::kInvalid, "unexpected"));
+  for (const char* unclosed : {"a: \"open\nb: x\n", "a: 'open"}) {
+    EXPECT_TRUE(fails(parse_yaml(unclosed), Code::kInvalid, "not closed"));
+  }
   std::string bomb = "a0: &a0 [x, x]\n";
   for (int level = 1; level < 40; ++level) {
     bomb += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", level, level - 1);

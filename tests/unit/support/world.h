@@ -11,8 +11,8 @@
 namespace sandbar {
 
 // Stands in for the node in virtual time: a pod runs a moment after it is made, unless its image is
-// "missing" (it waits for ever) or "crashing" (it fails), and each has an agent that takes any
-// init.
+// "missing" (it waits for ever), "unready" or "crashing" (it fails), and each has an agent that
+// takes any init.
 class PaperNode final : public PodHost {
  public:
   static constexpr Duration kStartTime = 10ms;
@@ -33,7 +33,8 @@ class PaperNode final : public PodHost {
   }
 
   std::map<std::string, std::deque<std::string>> inits;  // Whole requests, by pod uid.
-  std::set<std::string> deaf;                            // Pod uids.
+  Duration start_time = kStartTime;
+  std::set<std::string> deaf;  // Pod uids.
 
  private:
   class Agent final : public net::Stream {
@@ -56,7 +57,7 @@ class PaperNode final : public PodHost {
   };
 
   Task<Result<>> run(Key key) {
-    co_await sleep_for(executor_, kStartTime);
+    co_await sleep_for(executor_, start_time);
     const ObjectPtr pod = pods_.find(key);
     if (!pod) co_return Result<>();
     const DeleteOptions at_once{.grace_seconds = 0};
@@ -65,6 +66,7 @@ class PaperNode final : public PodHost {
     std::string_view status =
         "{phase: Running, podIP: 192.0.2.1, conditions: [{type: Ready, status: 'True'}], "
         "containerStatuses: [{name: main, restartCount: 0, state: {running: {}}}]}";
+    if (image == "unready") status = "{phase: Running}";
     if (image == "crashing") status = "{phase: Failed}";
     if (image == "missing") {
       status =
