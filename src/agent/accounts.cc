@@ -37,6 +37,14 @@ std::vector<std::vector<std::string_view>> account_rows(std::string_view text, s
   return rows;
 }
 
+// A pod's fsGroup and supplementalGroups, which its first process is started with.
+std::vector<gid_t> container_groups() {
+  std::vector<gid_t> groups(::getpid() == 1 ? std::max(::getgroups(0, nullptr), 0) : 0);
+  if (::getgroups(static_cast<int>(groups.size()), groups.data()) < 0) return {};
+  std::erase(groups, 0);
+  return groups;
+}
+
 }  // namespace
 
 bool Account::is_agent() const { return uid == ::geteuid() && gid == ::getegid(); }
@@ -99,6 +107,9 @@ Result<Account> Accounts::find(std::string_view spec) const {
         std::ranges::count(split(group.members, ','), account.name) > 0) {
       account.groups.push_back(group.gid);
     }
+  }
+  for (const gid_t gid : container_groups()) {
+    if (std::ranges::count(account.groups, gid) == 0) account.groups.push_back(gid);
   }
   return account;
 }

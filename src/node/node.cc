@@ -14,6 +14,8 @@
 namespace sandbar::node {
 namespace {
 
+constexpr std::string_view kVolumesFolder = "volumes";
+
 // Cgroups and links are named after the folder, so it must have one name.
 Path real_path(const Path& path) {
   std::error_code failed;
@@ -42,7 +44,7 @@ class Node::Impl {
                   launcher_,
                   homes_,
                   ImageStore(options.data_dir / "images"),
-                  options.data_dir / "volumes",
+                  options.data_dir / kVolumesFolder,
                   options.policy},
         claims_(loop, caches, services_.volumes) {}
 
@@ -121,7 +123,7 @@ Node::~Node() = default;
 Result<std::unique_ptr<Node>> Node::start(net::Loop& loop, Caches& caches, Options options) {
   TRY_ASSIGN(Fd agent, load_agent(options.agent));
   TRY(make_dirs(NodeDir(options.data_dir).pods()));
-  TRY(make_dirs(options.data_dir / "volumes"));
+  TRY(make_dirs(options.data_dir / kVolumesFolder));
   options.data_dir = real_path(options.data_dir);
   const NodeDir dir(options.data_dir);
   TRY_ASSIGN(Fd work_lock, lock_out_launchers(dir.top()));
@@ -160,6 +162,10 @@ Result<> reset(const Path& data_dir) {
   for (Home& home : find_homes(dir).homes) TRY(remove_home(dir, home));
   remove_unused(dir);
   return remove_tree(dir.top());
+}
+
+Result<> remove_volume(const Path& data_dir, const Object& claim) {
+  return remove_tree(data_dir / kVolumesFolder / claim.uid());
 }
 
 }  // namespace sandbar::node

@@ -42,5 +42,7 @@ int launcher_main(int argc, char** argv);
 // Ends and removes every process, mount, loop device, cgroup and rule made for `data_dir`, on which
 // no Node may be running. Keeps images and volumes.
 Result<> reset(const Path& data_dir);
+// Removes the files of one PersistentVolumeClaim, likewise with no Node running.
+Result<> remove_volume(const Path& data_dir, const Object& claim);
 
 }  // namespace sandbar::node

@@ -158,6 +158,11 @@ def test_the_agent_runs_the_command_as_the_containers_user(server, create):
     assert output(sandbox, "hostname") == pod_of(server, sandbox)["metadata"]["name"]
 
 
+def test_commands_have_the_pods_groups(server, create):
+    made = template(server, {"securityContext": {"fsGroup": 77, "supplementalGroups": [22]}})
+    assert {"22", "77"} <= set(output(create(made), "id -G").split())
+
+
 @pytest.mark.parametrize("source", [{}, {"medium": "Memory"}], ids=["disk", "memory"])
 def test_containers_run_in_order_and_share_volumes_and_localhost(pod, source):
     step = functools.partial(container, **IN_SCRATCH)

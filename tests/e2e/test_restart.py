@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import SANDBAR, output, read_line, sandbar, wait_until
+from manifests import kruise, pod_template
 from pods import Pod, another, container, mount, parent_cgroups, read, traces
 
 SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
@@ -197,6 +198,31 @@ def test_reset_removes_all_of_its_folder_and_nothing_of_another(server, start_se
     assert output(other, "echo well") == "well"
     server.start()
     assert output(server.create(), "echo again") == "again"
+
+
+def test_reset_removes_a_sandbox_with_its_volume_whatever_holds_it(server):
+    made = kruise(
+        "Sandbox",
+        "held",
+        template=pod_template(volumeMounts=[{"name": "data", "mountPath": "/data"}]),
+        volumeClaimTemplates=[{"metadata": {"name": "data"}, "spec": {}}],
+    )
+    made["metadata"]["finalizers"] = ["example.com/hold"]
+    server.apply(made)
+    wait_until(lambda: server.status("sbx", "held").get("phase") == "Running")
+    assert list((server.data_dir / "volumes").iterdir())
+    server.stop()
+    server.reset()
+    assert not list((server.data_dir / "volumes").iterdir())
+    server.start()
+    assert server.list("sbx") == server.list("pvc") == []
+
+
+def test_a_users_own_base_replaces_ours_and_outlasts_a_restart(server):
+    own = pod_template(env=[{"name": "WHOSE", "value": "mine"}])
+    server.apply(kruise("SandboxSet", "base", replicas=0, template=own))
+    server.restart()
+    assert output(server.create(), "echo $WHOSE") == "mine"
 
 
 def test_a_server_that_ends_with_no_pods_leaves_no_process(server):

@@ -1,0 +1,27 @@
+"""What the manual shows works as written."""
+
+import re
+import subprocess
+import sys
+
+from e2b import Sandbox
+
+from harness import REPO, output, wait_until
+
+
+def test_the_readmes_code(server):
+    (code,) = re.findall(r"```python\n(.*?)```", (REPO / "README.md").read_text(), re.DOTALL)
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).startswith("hello from")
+
+
+def test_the_example_manifests(server):
+    server.cli("apply", "-f", REPO / "examples")
+    wait_until(lambda: server.status("sbc", "pair").get("phase") == "Completed")
+    claimed = server.list("sbx", "job=demo")
+    assert len(claimed) == 2
+    sandbox = Sandbox.connect(f"default--{claimed[0]['metadata']['name']}")
+    assert output(sandbox, "echo $GREETING") == "hello"
+    assert server.http("GET", f"/kruise/{sandbox.sandbox_id}/8000/").status_code == 200
+    server.cli("delete", "-f", REPO / "examples")
+    server.cli("delete", "sbx", "-l", "job=demo")
+    wait_until(lambda: not server.list("sbx", "agents.kruise.io/sandbox-pool=web"))
