@@ -1,13 +1,17 @@
 # Each target first installs what it needs and this machine lacks. See docs/development.md.
-.PHONY: build run test lint format bench configure test-tools
+.PHONY: build run test test-vm lint format bench configure test-tools
 
 build: configure
 	tools/cmake --build --preset release --target sandbar sandbar-agent
 	images/base/build build/share/sandbar/base.tar
 
+# Under systemd, a scope of its own gives the server cgroups to hand on, and lets sandboxes outlive
+# the login session.
+OWN_SCOPE := $(if $(wildcard /run/systemd/system),systemd-run --quiet --scope -p Delegate=yes)
+
 run: build
 	@tools/as-root "to give sandboxes their namespaces, mounts and cgroups" \
-		build/bin/sandbar serve $(ARGS)
+		$(OWN_SCOPE) build/bin/sandbar serve $(ARGS)
 
 test: test-tools build
 	tools/cmake --build --preset release
@@ -22,6 +26,10 @@ lint: test-tools configure
 
 format: test-tools
 	tools/lint --format
+
+test-vm: test-tools build
+	tools/setup vm
+	tools/vm/run tools/e2e $(addprefix tests/e2e/test_,isolation.py limits.py pods.py restart.py)
 
 bench: test-tools build
 	tools/cmake --build --preset release

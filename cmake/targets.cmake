@@ -1,7 +1,7 @@
 # Every target reuses one precompiled header, so all are compiled with the same definitions.
 include_directories(${PROJECT_SOURCE_DIR}/src)
-add_compile_definitions(BOOST_JSON_NO_LIB BOOST_JSON_STATIC_LINK=1 BOOST_URL_NO_LIB
-                        BOOST_URL_STATIC_LINK=1)
+add_compile_definitions(BOOST_CONTAINER_NO_LIB BOOST_JSON_NO_LIB BOOST_JSON_STATIC_LINK=1
+                        BOOST_URL_NO_LIB BOOST_URL_STATIC_LINK=1)
 
 file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/empty.cc CONTENT "")
 add_library(sandbar_pch OBJECT ${CMAKE_BINARY_DIR}/empty.cc)
