@@ -36,7 +36,8 @@ Result<Fd> open_listener(const Options& options) {
 
 // Starts the container's own program as it would have run without the agent.
 Result<pid_t> start_command(const Options& options, const Settings& settings) {
-  Launch launch{.argv = options.command, .environment = settings.environment()};
+  Launch launch{
+      .argv = options.command, .environment = settings.environment(), .expendable = false};
   TRY_ASSIGN(const Accounts accounts, Accounts::load());
   TRY_ASSIGN(launch.account, options.user.empty() ? accounts.own() : accounts.find(options.user));
   launch.environment.try_emplace("HOME", launch.account.home);

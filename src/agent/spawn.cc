@@ -60,7 +60,7 @@ bool prepare_child(const ChildPlan& plan) {
   }
   if (launch.on_terminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return false;
   // A command can run without these two, where the kernel lacks them.
-  if (const Fd score(::open(kOomScoreFile, O_WRONLY | O_CLOEXEC)); score) {
+  if (const Fd score(::open(kOomScoreFile, O_WRONLY | O_CLOEXEC)); score && launch.expendable) {
     std::ignore = ::write(score.get(), plan.oom_score.data(), plan.oom_score.size());
   }
   if (launch.mark) {

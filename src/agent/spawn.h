@@ -20,11 +20,13 @@ struct Launch {
   std::string cwd;
   std::optional<std::array<int, 3>> stdio;  // The agent's own if there is none.
   bool on_terminal = false;
+  bool expendable =
+      true;  // Killed for lack of memory before the agent and the container's command.
   std::optional<rlim_t> mark;  // See Family.
 };
 
-// Starts a program in a session of its own, and returns once it runs. It is killed for lack of
-// memory before the agent is. Fails with kExhausted at the process limit, and with kInvalid where
+// Starts a program in a session of its own, and returns once it runs.
+// Fails with kExhausted at the process limit, and with kInvalid where
 // the program or the folder cannot be used. The caller sees to reaping, after a failure too.
 Result<pid_t> spawn(const Launch& launch);
 

@@ -32,7 +32,11 @@ class Destination {
     struct stat status{};
     created_ = ::lstat(path_.c_str(), &status) != 0;
     if (created_) TRY(make_parents(path_, caller_.account));
-    TRY_ASSIGN(file_, open_regular(path_, O_WRONLY | O_CREAT | O_TRUNC));
+    // With fs.protected_regular, even root may not give O_CREAT for another's file in /tmp.
+    auto opened = open_regular(path_, O_WRONLY | O_TRUNC);
+    if (opened.failed_with(Code::kNotFound))
+      opened = open_regular(path_, O_WRONLY | O_CREAT | O_TRUNC);
+    TRY_ASSIGN(file_, std::move(opened));
     return in_context(give_to(caller_.account, file_.get()));
   }
 

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/images.h"
+#include "controllers/kruise/blueprint.h"
 #include "controllers/kruise/controllers.h"
 #include "gateway/gateway.h"
 #include "gateway/sandbox_routes.h"
@@ -17,6 +18,8 @@
 #include "manager/sandbox_view.h"
 #include "node/images/image_store.h"
 #include "node/node.h"
+#include "node/spec/container.h"
+#include "objects/pod.h"
 #include "objects/quantity.h"
 #include "store/embedded/embedded_store.h"
 
@@ -48,7 +51,13 @@ Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Obje
     }
   }
   const JsonView spec = &kind == &kinds::pod() ? object.spec() : object.spec()["template"]["spec"];
-  return spec.present() ? node::check_pod_spec(spec, policy) : Result<>();
+  if (!spec.present()) return {};
+  const std::string_view agent = &kind == &kinds::pod() ? object.annotation(pod::kAgentAnnotation)
+                                                        : kruise::agent_container_of(object.spec());
+  for (const JsonView container : spec["containers"].items()) {
+    if (container["name"].text() == agent) TRY(node::check_agent_container(container));
+  }
+  return node::check_pod_spec(spec, policy);
 }
 
 Result<> import_base_image(const DataDir& data_dir) {

@@ -41,7 +41,9 @@ class Cache {
   // Writes nothing if `object` has that status already.
   Task<Result<ObjectPtr>> set_status(ObjectPtr object, Json status);
   // Removes that very object, never a later one of its name. That it has gone already is success.
-  Task<Result<>> remove(ObjectPtr object, DeleteOptions options = {});
+  Task<Result<>> remove(ObjectPtr object, DeleteOptions options);
+  // Not a default argument, which g++ 12 destroys twice within a co_await.
+  Task<Result<>> remove(ObjectPtr object) { return remove(std::move(object), {}); }
   // Reads past the cache, and keeps what it finds.
   Task<Result<ObjectPtr>> refresh(Key key);
 

@@ -104,6 +104,11 @@ def test_no_host_file_or_process_shows(server, sandbox, create, name):
     assert "loop" not in told
 
 
+def test_no_device_of_the_host_shows_but_its_processors(sandbox):
+    assert output(sandbox, "cd /sys/devices; echo * virtual/*") == "system virtual virtual/net"
+    assert output(sandbox, "cat /sys/class/net/lo/type; ls /sys/devices/system/cpu/online")
+
+
 def test_no_descriptor_of_the_host_is_inherited(server):
     pod = Pod(server, container(script="sleep 0; find /proc/1/fd -mindepth 1 -printf '%l\\n'; :"))
     assert [line.split(":")[0] for line in pod.output().split()] == ["/dev/null", "pipe", "pipe"]

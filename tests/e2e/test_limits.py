@@ -46,6 +46,32 @@ def test_memory(server, create, bystander):
     pod.delete()
 
 
+def test_a_command_that_goes_over_is_killed_before_the_containers_own(server, create):
+    resident = "import time; b = bytes([1]) * (70 << 20); open('/tmp/up', 'w'); time.sleep(600)"
+    made = template(server, command=["python3", "-c", resident], resources=limits(memory="128Mi"))
+    sandbox = create(made)
+    wait_until(lambda: sandbox.files.exists("/tmp/up"))
+    assert run(sandbox, "python3 -c 'b = bytes([1]) * (300 << 20)'").exit_code != 0
+    assert output(sandbox, "pgrep -c python3") == "1"
+
+
+def test_shared_memory_fills_before_the_limit_does(server, create):
+    sandbox = create(template(server, resources=limits(memory="64Mi")))
+    assert "No space left" in run(sandbox, "head -c 100M /dev/zero > /dev/shm/x").stderr
+    assert output(sandbox, "stat -c %s /dev/shm/x") == str(32 << 20)
+
+
+def test_shared_memory_still_counts_after_a_restart(server):
+    script = """
+        [ -e /dev/shm/x ] || { head -c 24M /dev/zero > /dev/shm/x; exit 1; }
+        cd /sys/fs/cgroup; cat memory.current 2> /dev/null || cat memory/memory.usage_in_bytes
+    """
+    main = container(script=script, resources=limits(memory="64Mi"))
+    pod = Pod(server, main, restartPolicy="OnFailure")
+    assert int(pod.output()) > 24 << 20
+    pod.delete()
+
+
 def test_a_file_may_be_larger_than_memory(server, create):
     sandbox = create(template(server, resources=limits(memory="32Mi")))
     assert output(sandbox, "head -c 128M /dev/zero > file; wc -c < file") == str(128 << 20)

@@ -5,6 +5,7 @@ import functools
 import textwrap
 
 import pytest
+from e2b import SandboxException
 
 from harness import output, run, wait_until
 from pods import Pod, another, container, core, mount, pod_of, pod_spec, template
@@ -313,6 +314,49 @@ def test_a_claim_outlives_its_pods_and_keeps_owners(server, pod, name):
     second.delete()
     wait_until(lambda: server.get("pvc", name) is None, "the claim to go")
     assert not folder.exists()
+
+
+def test_fs_group_reaches_all_of_a_claim_and_follows_no_link(server, pod, name):
+    _, volumes = claim(server, name)
+    mounts = [mount("scratch", "/v")]
+    script = "mkdir /v/d; touch /v/d/f; ln -s /etc/passwd /v/link"
+    pod(container(script=script, volumeMounts=mounts), volumes=volumes).output()
+    script = "echo more >> /v/d/f; touch /v/d/new; stat -c %g /v/d/f /v/d/new /etc/passwd"
+    second = pod(
+        container(script=script, volumeMounts=mounts),
+        volumes=volumes,
+        securityContext={"runAsUser": 1000, "fsGroup": 2000},
+    )
+    assert second.output().split() == ["2000", "2000", "0"]
+
+
+def test_a_volume_may_be_mounted_inside_a_config_map(server, pod, name):
+    server.apply(core("ConfigMap", name, data={"key": "text"}))
+    main = container(
+        script="cat /c/key /c/d/key; ! touch /c/x 2> /dev/null && ! touch /c/d/x 2> /dev/null",
+        volumeMounts=[mount("config", "/c"), mount("config", "/c/d")],
+    )
+    assert (
+        pod(main, volumes=[{"name": "config", "configMap": {"name": name}}]).output() == "text" * 2
+    )
+
+
+def test_a_sandbox_that_cannot_work_says_why(server, create):
+    with pytest.raises(SandboxException, match='run "nosuch": No such file'):
+        create(template(server, command=["nosuch"]))
+    with pytest.raises(AssertionError, match="runs the agent, which needs the capabilities"):
+        template(server, securityContext={"capabilities": {"drop": ["ALL"]}})
+
+
+def test_commands_can_write_in_a_working_folder_that_was_made(server, create):
+    assert output(create(template(server, workingDir="/app")), "touch x; ls $PWD/x") == "/app/x"
+
+
+def test_a_file_of_the_users_in_tmp_can_be_overwritten(sandbox):
+    # It takes `make test-vm` to have fs.protected_regular set, where this machine has not.
+    for text in ["first", "second"]:
+        sandbox.files.write("/tmp/x", text)
+    assert sandbox.files.read("/tmp/x") == "second"
 
 
 def test_a_log_is_bounded(pod):

@@ -13,7 +13,7 @@ import pytest
 
 from harness import SANDBAR, output, read_line, sandbar, wait_until
 from manifests import kruise, pod_template
-from pods import Pod, another, container, mount, parent_cgroups, read, traces
+from pods import Pod, another, container, core, mount, parent_cgroups, read, traces
 
 SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
 IN_SCRATCH = {"volumeMounts": [mount("scratch", "/scratch")]}
@@ -117,6 +117,17 @@ def test_a_container_restarts_beside_one_that_was_taken_up(server):
     assert pod.wait_ready().container()["restartCount"] == 1
     assert (record(pod, "steady"), pod.status["podIP"]) == (steady, address)
     assert pod.log("first") == "once\n"
+
+
+def test_a_probe_keeps_the_variables_that_its_container_started_with(server):
+    server.apply(core("ConfigMap", "words", data={"WORD": "first"}))
+    probe = {"exec": {"command": ["bash", "-c", "echo $WORD > /proc/1/fd/1"]}, "periodSeconds": 1}
+    main = container(envFrom=[{"configMapRef": {"name": "words"}}], livenessProbe=probe)
+    pod = Pod(server, main).wait_ready()
+    server.delete("configmap", "words")
+    server.restart()
+    seen = len(pod.log())
+    assert wait_until(lambda: pod.log()[seen:]).startswith("first")
 
 
 def test_after_a_reboot_pods_start_again_on_their_disks(server):

@@ -94,11 +94,12 @@ std::vector<Cgroup> plan_cgroups(const std::vector<Hierarchy>& parents, std::str
   return cgroups;
 }
 
-bool counts_oom_kill(std::string_view events) {
-  return std::ranges::any_of(split(events, '\n'), [](std::string_view line) {
+int64_t oom_kills_in(std::string_view events) {
+  for (const std::string_view line : split(events, '\n')) {
     const auto [name, count] = cut(line, ' ');
-    return name == "oom_kill" && count != "0";
-  });
+    if (name == "oom_kill") return parse_number<int64_t>(count).value_or(0);
+  }
+  return 0;
 }
 
 }  // namespace sandbar::node

@@ -48,6 +48,6 @@ std::vector<Cgroup> plan_cgroups(const std::vector<Hierarchy>& parents, std::str
                                  const Limits& limits);
 
 // Reads memory.events or memory.oom_control.
-bool counts_oom_kill(std::string_view events);
+int64_t oom_kills_in(std::string_view events);
 
 }  // namespace sandbar::node

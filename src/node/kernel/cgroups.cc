@@ -166,12 +166,14 @@ Result<> join_v1(const std::vector<std::string>& cgroups) {
   return {};
 }
 
-bool saw_oom_kill(const std::vector<std::string>& cgroups) {
-  return std::ranges::any_of(cgroups, [](const std::string& cgroup) {
+int64_t count_oom_kills(const std::vector<std::string>& cgroups) {
+  int64_t kills = 0;
+  for (const std::string& cgroup : cgroups) {
     const auto events =
         read_file(cgroup + (is_unified(cgroup) ? "/memory.events" : "/memory.oom_control"));
-    return events && counts_oom_kill(*events);
-  });
+    if (events) kills += oom_kills_in(*events);
+  }
+  return kills;
 }
 
 Result<> remove_cgroups(const std::vector<std::string>& cgroups) {

@@ -23,7 +23,7 @@ Fd open_unified(const std::vector<std::string>& cgroups);
 // Moves the calling thread into those that are v1.
 Result<> join_v1(const std::vector<std::string>& cgroups);
 
-bool saw_oom_kill(const std::vector<std::string>& cgroups);
+int64_t count_oom_kills(const std::vector<std::string>& cgroups);
 
 // Kills all that is in them. That one has gone already is success.
 Result<> remove_cgroups(const std::vector<std::string>& cgroups);

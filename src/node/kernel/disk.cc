@@ -21,7 +21,7 @@ Result<Fd> lock_disk(const Path& image) { return lock_file(image, O_RDWR, LOCK_E
 
 // No journal, which would cost each pod a kernel thread and its memory. Tables are left unwritten.
 Result<> format_disk(const Path& image) {
-  return run_tool({"mke2fs", "-qF", "-t", "ext4", "-b", "4096", "-I", "256", "-i", "16384", "-m",
+  return run_tool({"mke2fs", "-qF", "-t", "ext4", "-b", "4096", "-I", "256", "-i", "8192", "-m",
                    "0", "-O", "^has_journal,^resize_inode,sparse_super2", "-E",
                    "lazy_itable_init=1,nodiscard,num_backup_sb=0", image});
 }

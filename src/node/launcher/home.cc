@@ -73,17 +73,23 @@ Result<> pin_namespace(const Fd& space, const Path& target) {
   return os_fail("keep a namespace");
 }
 
-// The host's disks are hidden, since loop devices name the other pods.
+// The host's devices are hidden, but for its processors. Loop devices would name the other pods.
 Result<> mount_sys(const std::string& top, const std::vector<Cgroup>& cgroups) {
   const Path sys = top + home::kSys;
   TRY(mount_new("sysfs", sys, MS_NOSUID | MS_NODEV | MS_NOEXEC));
   TRY_ASSIGN(const Fd mount, open_file(sys, O_PATH));
   TRY(set_read_only(mount.get()));
-  for (const char* hidden :
-       {"block", "class/block", "class/bdi", "dev/block", "firmware", "devices/virtual/block",
-        "devices/virtual/bdi", "devices/virtual/powercap", "devices/virtual/dmi"}) {
+  for (const char* hidden : {"block", "class/block", "class/bdi", "dev/block", "firmware"}) {
     TRY(cover_read_only(sys / hidden, top + home::kEmptyFolder));
   }
+  std::vector<std::pair<Path, Fd>> shown;
+  for (const char* name : {"devices/system", "devices/virtual/net"}) {
+    TRY(make_dirs(Path(top) / name, 0755));
+    TRY_ASSIGN(Fd copy, copy_mount(sys / name, MOUNT_ATTR_RDONLY));
+    shown.emplace_back(sys / name, std::move(copy));
+  }
+  TRY(cover_read_only(sys / "devices", top + "/devices"));
+  for (const auto& [target, copy] : shown) TRY(attach_mount(copy.get(), target));
   for (const Cgroup& cgroup : cgroups) TRY(make_dirs(top + "/fs/cgroup/" + cgroup.shown_as, 0755));
   return cover_read_only(sys / "fs", top + "/fs");
 }
@@ -119,7 +125,7 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
   TRY(pin_namespace(spaces.ipc, top + home::kIpc));
   TRY(mount_sys(top, request.cgroups));
   TRY(mount_new("tmpfs", top + home::kShm, MS_NOSUID | MS_NODEV,
-                fmt::format("mode=1777,size=512m,uid={0},gid={0}", request.id_base)));
+                fmt::format("mode=1777,size={1},uid={0},gid={0}", request.id_base, kMostShmBytes)));
   TRY(mount_disk(image, top + home::kDisk));
   // The first folder on a disk has to read its tables, which a start should not wait for.
   TRY(make_dirs(top + home::kDisk + "/pod"));

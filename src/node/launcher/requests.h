@@ -13,6 +13,7 @@ namespace sandbar::node {
 
 // A pod's ids are this many, from its id_base. An id_base of 0 means no user namespace.
 inline constexpr uint32_t kIdsPerPod = 65536;
+inline constexpr int64_t kMostShmBytes = int64_t{512} << 20U;
 // Where the agent finds its listening socket.
 inline constexpr int kAgentListenFd = 3;
 
@@ -80,6 +81,8 @@ struct RunRequest {
   std::vector<FileSpec> files;  // Written into the root.
   std::vector<MountSpec> mounts;
   int64_t volume_group = -1;
+  bool regroup_always = true;  // Even a claim whose top folder has that group already.
+  int64_t shm_bytes = kMostShmBytes;
   std::vector<Cgroup> cgroups;
   ProcessSpec process;
   bool agent = false;
@@ -88,7 +91,8 @@ struct RunRequest {
   bool host_ipc = false;
   auto fields() {
     return std::tie(folder, name, restarts, image_id, layers, id_base, hostname, files, mounts,
-                    volume_group, cgroups, process, agent, read_only_root, host_pid, host_ipc);
+                    volume_group, regroup_always, shm_bytes, cgroups, process, agent,
+                    read_only_root, host_pid, host_ipc);
   }
 };
 

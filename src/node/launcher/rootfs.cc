@@ -162,11 +162,12 @@ Result<> mount_own_sys(const RunRequest& request, int root, const std::vector<Fd
   return {};
 }
 
-Result<> mount_volume(const RunRequest& request, size_t index, Fd host_copy, int root) {
+Result<Fd> mount_volume(const RunRequest& request, size_t index, Fd host_copy, int root) {
   const MountSpec& mount = request.mounts[index];
   const Path stage = fmt::format("/stage/{}/{}", request.name, index);
-  TRY_ASSIGN(const Fd volume, open_volume(request, mount, std::move(host_copy), stage));
-  return attach_below(root, mount.target, volume.get());
+  TRY_ASSIGN(Fd volume, open_volume(request, mount, std::move(host_copy), stage));
+  TRY(attach_below(root, mount.target, volume.get()));
+  return volume;
 }
 
 Result<> build_root(const RunRequest& request, HostMounts copies) {
@@ -178,11 +179,18 @@ Result<> build_root(const RunRequest& request, HostMounts copies) {
   TRY(mount_proc(request, root.get()));
   TRY(mount_dev(request, root.get(), copies.devices));
   TRY(mount_own_sys(request, root.get(), copies.cgroups));
+  std::vector<Fd> projected;
   for (size_t i = 0; i < request.mounts.size(); ++i) {
     auto mounted = mount_volume(request, i, std::move(copies.volumes[i]), root.get());
     if (!mounted) return mounted.error().within("mount a volume at " + request.mounts[i].target);
+    if (request.mounts[i].kind == MountSpec::Kind::kFiles) projected.push_back(std::move(*mounted));
   }
-  TRY(make_below(root.get(), request.process.workdir, Links::kAsIfRoot, true));
+  // Only now, since another volume may have needed a mount point inside one.
+  for (const Fd& volume : projected) TRY(set_read_only(volume.get()));
+  // The agent runs commands there as any user.
+  const Path workdir = request.process.workdir;
+  TRY(make_below(root.get(), workdir.parent_path(), Links::kAsIfRoot, true));
+  TRY(make_below(root.get(), workdir, Links::kAsIfRoot, true, request.agent ? 0777 : 0755));
   if (request.read_only_root) TRY(set_read_only(root.get()));
   return enter_root(root.get());
 }
@@ -199,6 +207,10 @@ Result<Fd> enter_container(const RunRequest& request, int home) {
   TRY(join_pinned(home::kNetwork, CLONE_NEWNET));
   if (!request.host_ipc) TRY(join_pinned(home::kIpc, CLONE_NEWIPC));
   for (const MountSpec& mount : request.mounts) TRY(make_shared_volume(request, mount));
+  if (request.shm_bytes != kMostShmBytes) {
+    TRY(mount_new("tmpfs", home::kShm, MS_REMOUNT | MS_NOSUID | MS_NODEV,
+                  fmt::format("size={}", request.shm_bytes)));
+  }
 
   TRY(enter_mounts(host.get()));
   TRY_ASSIGN(HostMounts copies, copy_host_mounts(request, users));

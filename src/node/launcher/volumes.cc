@@ -42,15 +42,41 @@ Result<> check_host_path(const MountSpec& mount) {
   return fail(Code::kInvalid, "hostPath {} is not a {}", mount.source, mount.host_type);
 }
 
-Result<> give_to_group(const RunRequest& request, int file) {
+Result<> give_to_group(const RunRequest& request, int file, mode_t for_files = S_IRGRP) {
   if (request.volume_group < 0) return {};
   const auto group = static_cast<gid_t>(request.id_base + request.volume_group);
   struct stat facts{};
   if (::fstat(file, &facts) != 0 || ::fchown(file, -1, group) != 0 ||
-      ::fchmod(file, facts.st_mode | (S_ISDIR(facts.st_mode) ? S_ISGID | S_IRWXG : S_IRGRP)) != 0) {
+      ::fchmod(file, facts.st_mode | (S_ISDIR(facts.st_mode) ? S_ISGID | S_IRWXG : for_files)) !=
+          0) {
     return os_fail("apply fsGroup");
   }
   return {};
+}
+
+// Another pod may be changing the tree, so each entry is judged by what was opened.
+Result<> give_tree_to_group(const RunRequest& request, int folder, int depth) {
+  constexpr int kDeepest = 256;
+  if (depth > kDeepest)
+    return fail(Code::kTooLarge, "apply fsGroup: folders nest over {} deep", kDeepest);
+  for (const std::string& name : list_folder(".", folder)) {
+    const auto entry = open_file(name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0, folder);
+    if (!entry) continue;  // A link, a socket or a device; or it has gone.
+    if (is_folder(entry->get())) {
+      TRY(give_tree_to_group(request, entry->get(), depth + 1));
+    } else {
+      TRY(give_to_group(request, entry->get(), S_IRGRP | S_IWGRP));
+    }
+  }
+  return give_to_group(request, folder);  // Last, so that a top that matches means all is done.
+}
+
+Result<> give_claim_to_group(const RunRequest& request, int top) {
+  if (request.volume_group < 0) return {};
+  struct stat facts{};
+  const bool matches = ::fstat(top, &facts) == 0 && (facts.st_mode & S_ISGID) != 0 &&
+                       facts.st_gid == request.id_base + request.volume_group;
+  return matches && !request.regroup_always ? Result<>() : give_tree_to_group(request, top, 0);
 }
 
 // In memory, so that a secret never reaches the disk.
@@ -103,7 +129,7 @@ Result<Fd> open_volume(const RunRequest& request, const MountSpec& mount, Fd hos
   }
   TRY_ASSIGN(Fd volume, open_file(path, mount.kind == VolumeKind::kClaim ? O_RDONLY : O_PATH));
   if (mount.kind == VolumeKind::kClaim && !mount.read_only) {
-    TRY(give_to_group(request, volume.get()));
+    TRY(give_claim_to_group(request, volume.get()));
   }
   if (!mount.sub_path.empty()) {
     struct stat top{};
@@ -111,7 +137,8 @@ Result<Fd> open_volume(const RunRequest& request, const MountSpec& mount, Fd hos
     TRY_ASSIGN(volume, make_below(volume.get(), mount.sub_path, Links::kBeneath, true,
                                   top.st_mode & ACCESSPERMS));
   }
-  return copy_mount("", mount.read_only ? MOUNT_ATTR_RDONLY : 0, volume.get());
+  const bool read_only = mount.read_only && mount.kind != VolumeKind::kFiles;
+  return copy_mount("", read_only ? MOUNT_ATTR_RDONLY : 0, volume.get());
 }
 
 Result<> attach_below(int root, const Path& target, int mount) {

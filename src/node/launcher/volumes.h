@@ -14,6 +14,7 @@ Result<> make_shared_volume(const RunRequest& request, const MountSpec& mount);
 Result<Fd> copy_host_volume(const MountSpec& mount, const Fd& users);
 
 // In the container's: the mount to attach. `stage` is a free path outside the container's root.
+// A volume of files is left writable, for the caller to seal.
 Result<Fd> open_volume(const RunRequest& request, const MountSpec& mount, Fd host_copy,
                        const Path& stage);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "base/log.h"
@@ -15,6 +16,25 @@ namespace {
 // A run that lasts this long is not part of a crash loop.
 constexpr Duration kSteadyRun = 10min;
 constexpr int32_t kKilledStatus = 128 + SIGKILL;
+
+constexpr int32_t kCannotRunStatus = 127;
+constexpr const char* kSettingExtension = ".setting";
+
+bool has_exec_action(JsonView container) {
+  const JsonView hooks = container["lifecycle"];
+  const std::array actions{container["startupProbe"], container["readinessProbe"],
+                           container["livenessProbe"], hooks["postStart"], hooks["preStop"]};
+  return std::ranges::any_of(actions, [](JsonView action) { return action["exec"].present(); });
+}
+
+// An agent that cannot run the container's command says why, and nothing else.
+std::string agents_complaint(const Path& log) {
+  constexpr std::string_view kSpeaker = "sandbar-agent: ";
+  const auto text = read_file(log, size_t{64} << 10U);
+  const size_t at = text ? text->rfind(kSpeaker) : std::string::npos;
+  if (at == std::string::npos) return {};
+  return to_valid_utf8(cut(text->substr(at + kSpeaker.size(), 1024), '\n').first);
+}
 
 Json lost_state(Time started, Time now) {
   return terminated_state(kKilledStatus, "ContainerStatusUnknown",
@@ -58,6 +78,10 @@ PodFacts ContainerRunner::facts() const {
 
 Path ContainerRunner::record_path() const {
   return run_record_path(pod_.home.folder, spec_["name"].text());
+}
+
+Path ContainerRunner::file_of(const char* extension) const {
+  return record_path().replace_extension(extension);
 }
 
 Duration ContainerRunner::grace(JsonView probe) const {
@@ -143,6 +167,9 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   request->restarts = state().id.empty() ? 0 : state().restarts + 1;
   request->cgroups = plan_cgroups(services_.homes.cgroups(), pod_.home.cgroup_name(index_), limits);
   how_to_exec_ = request->process;
+  if (has_exec_action(spec_)) {
+    CO_TRY(write_file(file_of(kSettingExtension), to_json(setting_of(request->process))));
+  }
 
   ::unlink(record_path().c_str());
   const auto outcome = co_await services_.launcher.run(std::move(*request), pod_.home.mounts.get());
@@ -190,10 +217,12 @@ Task<> ContainerRunner::note_end(RunRecord record) {
   record_.reset();
   co_await read_end(record);
   const bool killed = record.end && record.end->status == kKilledStatus;
-  const bool out_of_memory = killed && !deadline_ && saw_oom_kill(record.cgroups);
-  // A new run counts from nothing, and with hostPID the first process has not taken the others
-  // with it. The last run's are cleared away with its home.
-  if (!stopped_ || pod_.object->spec()["hostPID"].flag()) {
+  const int64_t earlier_kills = std::exchange(oom_kills_, count_oom_kills(record.cgroups));
+  const bool out_of_memory = killed && !deadline_ && oom_kills_ > earlier_kills;
+  // The cgroups serve the next run too, so that what this one left in shared memory still counts.
+  // But with hostPID the first process has not taken the others with it.
+  if (pod_.object->spec()["hostPID"].flag()) {
+    oom_kills_ = 0;
     auto work = [cgroups = record.cgroups] { return remove_cgroups(cgroups); };
     const Result<> removed = co_await offload(services_.loop, std::move(work));
     if (!removed) log::warn("{}", removed.error().message);
@@ -204,6 +233,9 @@ Task<> ContainerRunner::note_end(RunRecord record) {
   if (record.end) {
     std::string_view reason = record.end->status == 0 ? "Completed" : "Error";
     if (out_of_memory) reason = "OOMKilled";
+    if (record.end->status == kCannotRunStatus && end_message_.empty()) {
+      end_message_ = agents_complaint(file_of(".log"));
+    }
     if (start_failed_) reason = "StartError";
     state().state =
         terminated_state(record.end->status, reason, end_message_, record.started, finished);
@@ -316,8 +348,9 @@ Task<Result<>> ContainerRunner::until_deadline() {
 
 Task<Result<Outcome>> ContainerRunner::exec(std::vector<std::string> command) {
   if (!how_to_exec_) {
-    CO_TRY_ASSIGN(const Image image, services_.images.find(spec_["image"].text()));
-    CO_TRY_ASSIGN(how_to_exec_, plan_process(spec_, image, facts()));
+    CO_TRY_ASSIGN(const std::string kept, read_file(file_of(kSettingExtension)));
+    CO_TRY_ASSIGN(const Json setting, parse_json(kept));
+    CO_TRY_ASSIGN(how_to_exec_, plan_process(spec_, setting, *pod_.object));
   }
   if (!record_ || !process_) co_return fail(Code::kNotFound, "the container is not running");
   ExecRequest request{pod_.shape.own_users, record_->cgroups, *how_to_exec_};

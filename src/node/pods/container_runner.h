@@ -61,6 +61,7 @@ class ContainerRunner final : public Subject {
   ContainerState& state() { return pod_.containers[index_]; }
   [[nodiscard]] PodFacts facts() const;
   [[nodiscard]] Path record_path() const;
+  [[nodiscard]] Path file_of(const char* extension) const;
   [[nodiscard]] Duration grace(JsonView probe) const;
 
   Result<> take_up(RunRecord record);
@@ -94,6 +95,7 @@ class ContainerRunner final : public Subject {
   bool stopped_ = false;
   bool tried_ = false;
   int quick_ends_ = 0;
+  int64_t oom_kills_ = 0;  // In its cgroups, when its last run ended.
 };
 
 // A pod's terminationGracePeriodSeconds, or the like.

@@ -101,7 +101,8 @@ Result<uint64_t> capabilities_of(JsonView security_context) {
 bool needs_privilege(uint64_t capabilities) { return (capabilities & ~kHarmlessCapabilities) != 0; }
 
 bool suits_agent(uint64_t capabilities) {
-  constexpr uint64_t kNeeded = capability_bits({"KILL", "SETGID", "SETUID"});
+  constexpr uint64_t kNeeded =
+      capability_bits({"CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"});
   return (capabilities & kNeeded) == kNeeded;
 }
 

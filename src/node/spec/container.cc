@@ -122,9 +122,25 @@ std::vector<std::string> distinct_layers(const Image& image) {
 
 }  // namespace
 
-Result<ProcessSpec> plan_process(JsonView container, const Image& image, const PodFacts& facts) {
-  TRY_ASSIGN(StringMap variables, variables_of(container, facts.pod, facts.ip, facts.lookup));
-  return process_with(container, image, facts.pod, std::move(variables));
+Json setting_of(const ProcessSpec& process) {
+  return JsonObject{
+      {"env", json_of(process.env)}, {"user", process.user}, {"workdir", process.workdir}};
+}
+
+Result<ProcessSpec> plan_process(JsonView container, JsonView setting, const Object& pod) {
+  const Image as_started{.env = setting["env"].strings(),
+                         .user = setting["user"].string(),
+                         .workdir = setting["workdir"].string()};
+  return process_with(container, as_started, pod, {});
+}
+
+Result<> check_agent_container(JsonView container) {
+  TRY_ASSIGN(const uint64_t capabilities, capabilities_of(container["securityContext"]));
+  if (suits_agent(capabilities)) return {};
+  return fail(Code::kInvalid,
+              "container {} runs the agent, which needs the capabilities CHOWN, DAC_OVERRIDE, "
+              "FOWNER, KILL, SETGID and SETUID",
+              quote(container["name"].text()));
 }
 
 Result<RunRequest> plan_container(JsonView container, const Image& image, const PodFacts& facts) {
@@ -149,10 +165,16 @@ Result<RunRequest> plan_container(JsonView container, const Image& image, const 
   if (!request.agent && request.process.command.empty()) {
     return fail(Code::kInvalid, "neither the container nor its image has a command");
   }
-  if (request.agent && !suits_agent(request.process.capabilities)) {
-    return fail(Code::kInvalid,
-                "the agent's container needs the capabilities KILL, SETGID and SETUID");
+  if (request.agent) TRY(check_agent_container(container));
+  // Shared memory counts against the limit, and nothing can be killed to free it.
+  int64_t largest = 0;
+  for (const JsonView each : containers_of(spec)) {
+    TRY_ASSIGN(const Limits own, limits_of(each));
+    largest = std::max(largest, own.memory_bytes);
   }
+  request.shm_bytes = std::min(largest / 2, kMostShmBytes);
+  request.regroup_always =
+      spec["securityContext"]["fsGroupChangePolicy"].text() != "OnRootMismatch";
   return request;
 }
 

@@ -15,8 +15,13 @@ struct PodFacts {
   Lookup lookup;
 };
 
-// How the container's own command runs, and so how its probes and hooks do.
-Result<ProcessSpec> plan_process(JsonView container, const Image& image, const PodFacts& facts);
+// What a run took from its image, ConfigMaps and Secrets, all of which may change under it.
+Json setting_of(const ProcessSpec& process);
+// How to run another command in a container that was started with `setting`.
+Result<ProcessSpec> plan_process(JsonView container, JsonView setting, const Object& pod);
+
+// Refuses a container in which the agent could not do its work.
+Result<> check_agent_container(JsonView container);
 
 // All of the request but where it runs: folder, id_base, cgroups and restarts.
 Result<RunRequest> plan_container(JsonView container, const Image& image, const PodFacts& facts);

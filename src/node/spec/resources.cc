@@ -63,11 +63,9 @@ Result<Shape> shape_of(JsonView pod_spec) {
   Shape shape{.disk_bytes = 0,
               .own_users = !pod_spec["hostUsers"].flag(),
               .own_network = !pod_spec["hostNetwork"].flag()};
-  bool any_limit = false;
   for (const JsonView container : containers_of(pod_spec)) {
     const JsonView resources = container["resources"];
     const bool limited = resources["limits"][kDiskResource.name].present();
-    any_limit = any_limit || limited;
     if (resources["requests"][kDiskResource.name].present() || limited) {
       TRY_ASSIGN(const int64_t bytes, limit_of(container, kDiskResource, kDiskResource.least));
       shape.disk_bytes += bytes;
@@ -76,7 +74,10 @@ Result<Shape> shape_of(JsonView pod_spec) {
     // Such capabilities would mean next to nothing in a user namespace.
     if (needs_privilege(capabilities)) shape.own_users = false;
   }
-  if (!any_limit) shape.disk_bytes = std::max(shape.disk_bytes, kDefaultDiskBytes);
+  // A sidecar's small limit must not become the first container's.
+  if (!pod_spec["containers"].at(0)["resources"]["limits"][kDiskResource.name].present()) {
+    shape.disk_bytes = std::max(shape.disk_bytes, kDefaultDiskBytes);
+  }
   return shape;
 }
 

@@ -74,8 +74,8 @@ TEST(CgroupLayout, NamesAMissingController) {
 }
 
 TEST(CgroupLayout, ReadsOomKills) {
-  EXPECT_TRUE(counts_oom_kill("oom 3\noom_kill 1\noom_group_kill 0\n"));
-  EXPECT_FALSE(counts_oom_kill("oom_kill_disable 1\nunder_oom 0\noom_kill 0\n"));
+  EXPECT_EQ(oom_kills_in("oom 3\noom_kill 2\noom_group_kill 0\n"), 2);
+  EXPECT_EQ(oom_kills_in("oom_kill_disable 1\nunder_oom 0\noom_kill 0\n"), 0);
 }
 
 }  // namespace
