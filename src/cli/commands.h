@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
+#include "cli/command.h"
 
 // What each command of `sandbar` takes. All write to standard output, and return what went wrong.
 namespace sandbar::cli {
@@ -21,6 +21,9 @@ struct ServeOptions {
   std::string disk_reserve = "1Gi";
 };
 Result<> serve(const ServeOptions& options);
+
+Command crds_command();
+std::vector<Command> batch_commands();
 
 Result<> reset(const std::string& data_dir);
 

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "node/node.h"
 
@@ -22,6 +23,39 @@ CLI::App* add_command(CLI::App& parent, Invocation& call, const std::string& nam
   return parent.add_subcommand(name, summary)->callback([&call, command] {
     call.command = command;
   });
+}
+
+void add_flag(CLI::App& command, const Flag& flag) {
+  const auto set = [flag](const std::vector<std::string>& values) {
+    for (const std::string& value : values) {
+      if (auto done = flag.set(value); !done) {
+        throw CLI::ValidationError(flag.names, done.error().message);
+      }
+    }
+    return true;
+  };
+  CLI::Option* option = command.add_option(flag.names, set, flag.help);
+  option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  if (flag.takes == Flag::Takes::kSwitch) option->expected(0);
+  if (flag.takes == Flag::Takes::kValues && !flag.names.starts_with('-')) {
+    option->expected(0, -1)->allow_extra_args();
+  }
+  if (!flag.variable.empty()) option->envname(flag.variable);
+  if (flag.help.empty()) option->group("");
+}
+
+void add(CLI::App& app, Invocation& call, const Command& command) {
+  CLI::App* parent = &app;
+  auto [word, last] = cut(command.name, ' ');
+  if (!last.empty()) {
+    const std::string group(word);
+    const auto present = app.get_subcommands([&](CLI::App* one) { return one->check_name(group); });
+    parent = present.empty() ? app.add_subcommand(group, command.summary) : present.front();
+    parent->require_subcommand();
+    word = last;
+  }
+  CLI::App* added = add_command(*parent, call, std::string(word), command.summary, command.run);
+  for (const Flag& flag : command.flags) add_flag(*added, flag);
 }
 
 void add_serve(CLI::App& app, Invocation& call) {
@@ -107,6 +141,8 @@ int run_command_line(int argc, char** argv) {
   add_serve(app, call);
   add_object_commands(app, call);
   add_folder_commands(app, call);
+  add(app, call, crds_command());
+  for (const Command& command : batch_commands()) add(app, call, command);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

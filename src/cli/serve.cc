@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/images.h"
+#include "controllers/dialect.h"
 #include "controllers/kruise/blueprint.h"
 #include "controllers/kruise/controllers.h"
 #include "gateway/gateway.h"
@@ -127,9 +128,14 @@ Task<Result<>> run_roles(net::Loop& loop, const ServeOptions& options, const Dat
   Caches caches(loop, *store);
   CO_TRY_ASSIGN(const auto node, node::Node::start(loop, caches, std::move(node_options)));
   net::ConnectionPool connections(loop);
-  const Context context{loop, caches, *node, connections, vault};
+  LoggedEvents events;
+  const Settings settings;
+  const Context context{loop, caches, *node, connections, vault, events, settings};
   kruise::Controllers controllers(context);
 
+  std::vector<std::unique_ptr<Dialect>> dialects;
+  dialects.push_back(opensandbox::make_dialect(context));
+  dialects.push_back(agentsandbox::make_dialect(context));
   const manager::KeyRing keys(api_key);
   manager::Router router(loop, keys);
   manager::SandboxApi sandbox_api(context, controllers.allocator(),
@@ -141,6 +147,9 @@ Task<Result<>> run_roles(net::Loop& loop, const ServeOptions& options, const Dat
 
   co_await caches.wait_synced();
   controllers.start();
+  for (const auto& dialect : dialects) {
+    if (dialect) dialect->start();
+  }
   CO_TRY_ASSIGN(const net::Address address, net::local_address(listener.get()));
   const auto handler = [&](net::Exchange& exchange) {
     return gateway.claims(exchange.request()) ? gateway.serve(exchange) : router.serve(exchange);

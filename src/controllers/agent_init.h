@@ -18,8 +18,7 @@ class AgentInit {
   Task<Result<>> ensure(ObjectPtr sandbox, PodAddress pod, int64_t restarts);
 
  private:
-  Result<std::string> request_body(const Object& sandbox) const;
-  Task<Result<>> send(ObjectPtr sandbox, PodAddress pod);
+  Result<Json> request_body(const Object& sandbox) const;
 
   Context context_;
   Cache& sandboxes_;

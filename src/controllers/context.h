@@ -4,9 +4,23 @@
 #include "net/connection_pool.h"
 #include "objects/vault.h"
 #include "store/cache.h"
+#include "store/events.h"
 #include "store/pod_host.h"
 
 namespace sandbar {
+
+// What an operator may choose for the controllers.
+struct Settings {
+  std::string system_namespace = "sandbox-system";
+  std::string cluster_domain = "cluster.local";
+  // How many objects of a kind may be reconciled at once, by its plural.group.
+  std::map<std::string, size_t, std::less<>> workers;
+
+  [[nodiscard]] size_t workers_for(const Kind& kind, size_t fallback) const {
+    const auto chosen = workers.find(kind.resource());
+    return chosen == workers.end() ? fallback : chosen->second;
+  }
+};
 
 // All of the world that controllers and the manager may touch. A test passes its own.
 struct Context {
@@ -15,6 +29,8 @@ struct Context {
   PodHost& pods;
   net::ConnectionPool& connections;  // To pods, by uid. The gateway shares it.
   const Vault& vault;
+  Events& events;
+  const Settings& settings;
 };
 
 // How long work that follows from a claim waits, so that the claimer's first command runs before

@@ -27,7 +27,7 @@ void SandboxRoutes::sandbox_changed(const ObjectPtr& before, const ObjectPtr& af
   // Its deadline needs no check here: the controller removes it then.
   if (!after || kruise::state_of(*after, Time::min()) != kruise::State::kRunning) return;
   by_uid_.emplace(after->uid(), std::make_shared<Route>(Route{
-                                    kruise::id_of(*after), pod_address_of(*after),
+                                    kruise::id_of(*after), pod_address_of(*after, vault_),
                                     vault_.access_token(*after), vault_.traffic_token(*after)}));
 }
 

@@ -22,7 +22,7 @@ class Feed {
     };
     watcher.written = std::bind_front(&Feed::add, this, "MODIFIED");
     watcher.removed = std::bind_front(&Feed::add, this, "DELETED");
-    watching_ = store.watch(kind, std::move(watcher));
+    watching_ = store.watch(kind, {}, std::move(watcher));
   }
 
   // One line of JSON for each event, until the client goes or falls behind.

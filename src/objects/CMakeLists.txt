@@ -1,8 +1,13 @@
 find_package(yaml-cpp CONFIG REQUIRED)
-sandbar_library(objects sandbar_base OpenSSL::Crypto yaml-cpp)
+# base/metrics.cc needs prometheus-cpp, which is named here so that the static agent goes without.
+find_library(PROMETHEUS prometheus-cpp-core REQUIRED)
+sandbar_library(objects sandbar_base OpenSSL::Crypto yaml-cpp ${PROMETHEUS})
 
-file(READ kinds.yaml KINDS_YAML)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kinds.yaml)
+foreach(family common core kruise opensandbox agentsandbox)
+  file(READ kinds/${family}.yaml text)
+  string(APPEND KINDS_YAML "${text}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kinds/${family}.yaml)
+endforeach()
 file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/kinds.yaml.inc
      CONTENT "R\"yaml(@KINDS_YAML@)yaml\"\n" @ONLY)
 target_include_directories(sandbar_objects PRIVATE ${CMAKE_BINARY_DIR}/generated)

@@ -150,7 +150,10 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
     return admit_secret_or_config(object, before);
   }
   if (before != nullptr && before->spec().json() == object.spec().json()) return {};
-  if (!kind.group.empty()) return kruise::admit(kind, object, before);
+  if (kind.group == "agents.kruise.io") return kruise::admit(kind, object, before);
+  if (kind.group == "sandbox.opensandbox.io") return opensandbox::admit(kind, object, before);
+  if (kind.group.ends_with("agents.x-k8s.io")) return agentsandbox::admit(kind, object, before);
+  if (&kind != &kinds::pod() && &kind != &kinds::volume_claim()) return {};
 
   Json& spec = place(object.json(), {"spec"});
   TRY(&kind == &kinds::pod() ? admit_pod_spec(spec, "spec")

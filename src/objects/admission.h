@@ -18,6 +18,13 @@ Result<> admit_labels_and_annotations(JsonView metadata, std::string_view path);
 Result<> admit_pod_spec(Json& spec, std::string_view path);
 Result<> admit_volume_claim_spec(Json& spec, std::string_view path);
 
+// Each dialect's own rules, for a new or changed spec that fits its schema.
+namespace opensandbox {
+Result<> admit(const Kind& kind, Object& object, const Object* before);
+}  // namespace opensandbox
+namespace agentsandbox {
+Result<> admit(const Kind& kind, Object& object, const Object* before);
+}  // namespace agentsandbox
 namespace kruise {
 
 Result<> admit(const Kind& kind, Object& object, const Object* before);

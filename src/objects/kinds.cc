@@ -16,29 +16,40 @@ std::pair<std::string_view, std::string_view> split_api_version(std::string_view
   return cut(api_version, '/');
 }
 
-Kind read_kind(JsonView source) {
-  const auto [group, version] = split_api_version(source["apiVersion"].text());
+Shape read_shape(std::string_view version, JsonView source) {
   Json fields = source["fields"].json();
   place(fields, {"apiVersion"}) = "string";
   place(fields, {"kind"}) = "string";
   place(fields, {"metadata"}) = "object";
-  Kind kind{.group = std::string(group),
-            .version = std::string(version),
-            .name = source["kind"].string(),
-            .plural = source["plural"].string(),
-            .short_names = source["shortNames"].strings(),
-            .has_status = source["fields"]["status"].present()};
-  kind.schema = expand_schema(fields);
+  Shape shape{.version = std::string(version)};
+  shape.schema = expand_schema(fields);
+  shape.scale = source["scale"].json();
   for (const JsonView column : source["columns"].items()) {
     const auto words = split(column.text(), ' ');
-    kind.columns.push_back({std::string(words.at(0)), std::string(words.at(1)),
-                            words.back() == "date", words.back() == "wide"});
+    shape.columns.push_back({std::string(words.at(0)), std::string(words.at(1)),
+                             words.back() == "date", words.back() == "wide"});
+  }
+  return shape;
+}
+
+Kind read_kind(JsonView source) {
+  const auto [group, version] = split_api_version(source["apiVersion"].text());
+  Kind kind{read_shape(version, source)};
+  kind.group = group;
+  kind.name = source["kind"].text();
+  kind.plural = source["plural"].text();
+  kind.short_names = source["shortNames"].strings();
+  kind.has_status = source["fields"]["status"].present();
+  kind.namespaced = source["namespaced"].flag(true);
+  for (const JsonView older : source["older"].items()) {
+    kind.older.push_back(read_shape(older["version"].text(), older));
   }
   return kind;
 }
 
 struct Registry {
   std::vector<Kind> kinds;
+  std::vector<Kind> cluster_only;
   Json metadata_schema;
 };
 
@@ -48,16 +59,14 @@ const Registry& registry() {
     const JsonView source = documents.at(0);
     Registry read;
     read.metadata_schema = expand_schema(source["metadata"]);
-    for (const JsonView kind : source["kinds"].items()) read.kinds.push_back(read_kind(kind));
+    for (const std::string_view family : {"core", "kruise", "opensandbox", "agentsandbox"}) {
+      for (const JsonView kind : source[family].items()) {
+        (kind["clusterOnly"].flag() ? read.cluster_only : read.kinds).push_back(read_kind(kind));
+      }
+    }
     return read;
   }();
   return kRegistry;
-}
-
-const Kind& kind_at(std::string_view group, std::string_view plural) {
-  return *std::ranges::find_if(registry().kinds, [&](const Kind& kind) {
-    return kind.plural == plural && kind.group == group;
-  });
 }
 
 std::string served_kinds() {
@@ -73,7 +82,8 @@ std::string Kind::api_version() const { return group.empty() ? version : group +
 std::string Kind::resource() const { return group.empty() ? plural : plural + "." + group; }
 
 Object Kind::make(const Key& key) const {
-  JsonObject metadata{{"namespace", key.ns}};
+  JsonObject metadata;
+  if (namespaced) metadata["namespace"] = key.ns;
   if (!key.name.empty()) metadata["name"] = key.name;
   return Object(
       JsonObject{{"apiVersion", api_version()}, {"kind", name}, {"metadata", std::move(metadata)}});
@@ -83,14 +93,23 @@ namespace kinds {
 
 constexpr std::string_view kKruiseGroup = "agents.kruise.io";
 
-const Kind& pod() { return kind_at("", "pods"); }
-const Kind& volume_claim() { return kind_at("", "persistentvolumeclaims"); }
-const Kind& config_map() { return kind_at("", "configmaps"); }
-const Kind& secret() { return kind_at("", "secrets"); }
-const Kind& sandbox() { return kind_at(kKruiseGroup, "sandboxes"); }
-const Kind& sandbox_set() { return kind_at(kKruiseGroup, "sandboxsets"); }
-const Kind& sandbox_template() { return kind_at(kKruiseGroup, "sandboxtemplates"); }
-const Kind& sandbox_claim() { return kind_at(kKruiseGroup, "sandboxclaims"); }
+const Kind& at(std::string_view group, std::string_view plural) {
+  for (const auto* list : {&registry().kinds, &registry().cluster_only}) {
+    for (const Kind& kind : *list) {
+      if (kind.plural == plural && kind.group == group) return kind;
+    }
+  }
+  throw std::out_of_range(fmt::format("there is no kind {}.{}", plural, group));
+}
+
+const Kind& pod() { return at("", "pods"); }
+const Kind& volume_claim() { return at("", "persistentvolumeclaims"); }
+const Kind& config_map() { return at("", "configmaps"); }
+const Kind& secret() { return at("", "secrets"); }
+const Kind& sandbox() { return at(kKruiseGroup, "sandboxes"); }
+const Kind& sandbox_set() { return at(kKruiseGroup, "sandboxsets"); }
+const Kind& sandbox_template() { return at(kKruiseGroup, "sandboxtemplates"); }
+const Kind& sandbox_claim() { return at(kKruiseGroup, "sandboxclaims"); }
 
 std::span<const Kind> all() { return registry().kinds; }
 

@@ -19,16 +19,24 @@ struct Column {
   bool wide_only = false;
 };
 
-// Kinds live as long as the program, and compare by address.
-struct Kind {
-  std::string group;    // Empty for Kubernetes' own.
-  std::string version;  // The one that is stored.
+// What differs between the served versions of a kind.
+struct Shape {
+  std::string version;
+  Json schema;  // OpenAPI v3, as in a CRD.
+  std::vector<Column> columns;
+  Json scale;  // The subresource, as in a CRD. Null if there is none.
+};
+
+// Its own Shape is that of the stored version. Kinds live as long as the program, and compare by
+// address.
+struct Kind : Shape {
+  std::string group;  // Empty for Kubernetes' own.
   std::string name;
   std::string plural;
   std::vector<std::string> short_names;
   bool has_status = false;
-  Json schema;  // OpenAPI v3, as in a CRD.
-  std::vector<Column> columns;
+  bool namespaced = true;
+  std::vector<Shape> older;
 
   [[nodiscard]] std::string api_version() const;
   // "pods", "sandboxes.agents.kruise.io".
@@ -48,6 +56,10 @@ const Kind& sandbox_set();
 const Kind& sandbox_template();
 const Kind& sandbox_claim();
 
+// Of any store. There must be one.
+const Kind& at(std::string_view group, std::string_view plural);
+
+// Those that both stores have.
 std::span<const Kind> all();
 // The schema of every object's metadata.
 const Json& metadata_schema();

@@ -205,6 +205,8 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
   if (&kind != &kinds::sandbox() && object.name().size() > 63) {
     return fail(Code::kInvalid, "metadata.name: must be at most 63 characters, to fit in a label");
   }
+  if (kind.name == "Checkpoint") return not_supported("kind", "checkpoints");
+  if (kind.name == "SandboxUpdateOps") return not_supported("kind", "upgrading sandboxes");
   if (&kind == &kinds::sandbox_claim()) return check_claim(object.spec(), before);
   // A null means nothing in a template, and must not make it a new revision.
   for (auto& field : place(object.json(), {"spec"}).as_object()) {

@@ -41,6 +41,19 @@ void drop_nulls(Json& value) {
   value = std::move(kept);
 }
 
+JsonView find_named(JsonView list, std::string_view name) {
+  for (const JsonView entry : list.items()) {
+    if (entry["name"].text() == name) return entry;
+  }
+  return {};
+}
+
+void erase_named(JsonArray& list, std::string_view name) {
+  for (auto* entry = list.begin(); entry != list.end();) {
+    entry = JsonView(*entry)["name"].text() == name ? list.erase(entry) : entry + 1;
+  }
+}
+
 void merge_patch(Json& target, const Json& patch) {
   if (!patch.is_object()) {
     target = patch;

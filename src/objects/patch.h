@@ -12,6 +12,10 @@ size_t depth_of(JsonView value);
 // Removes null fields, at any depth.
 void drop_nulls(Json& value);
 
+// For lists whose entries have a `name`, such as containers and volumes. Absent if there is none.
+JsonView find_named(JsonView list, std::string_view name);
+void erase_named(JsonArray& list, std::string_view name);
+
 // Applies a JSON merge patch (RFC 7386).
 void merge_patch(Json& target, const Json& patch);
 

@@ -54,6 +54,10 @@ Result<> check_scalar(JsonView value, JsonView schema) {
   if (format == "date-time") TRY(parse_time(value.text()));
   if (format == kDurationFormat) TRY(parse_duration(value.text()));
   if (format == kQuantityFormat) TRY(quantity_units(value));
+  if (const JsonView least = schema["minimum"];
+      least.present() && value.integer() < least.integer()) {
+    return fail(Code::kInvalid, "must be at least {}", least.integer());
+  }
   const JsonArray& choices = schema["enum"].items();
   if (!choices.empty() && std::ranges::count(choices, value.json()) == 0) {
     return fail(Code::kInvalid, "{} is not one of {}", quote(value.text()),
@@ -134,8 +138,10 @@ Json expand_schema(JsonView notation) {
   if (notation["*"].present()) {
     return JsonObject{{"type", "object"}, {"additionalProperties", expand_schema(notation["*"])}};
   }
-  Json schema = JsonObject{{"type", "object"}};
+  Json schema = notation["$"].fields();
+  schema.get_object().emplace("type", "object");
   for (const auto& field : notation.fields()) {
+    if (field.key() == "$") continue;
     const std::string_view name = cut(field.key(), '!').first;
     if (name.size() < field.key().size()) place_array(schema, {"required"}).emplace_back(name);
     place(schema, {"properties", name}) = expand_schema(field.value());

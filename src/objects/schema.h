@@ -7,7 +7,7 @@
 
 namespace sandbar {
 
-// The OpenAPI v3 schema that the short notation of kinds.yaml stands for.
+// The OpenAPI v3 schema that the short notation of kinds/common.yaml stands for.
 Json expand_schema(JsonView notation);
 
 // Drops null fields, fills in defaults, and checks types, required fields and enumerations. An

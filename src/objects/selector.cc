@@ -37,6 +37,7 @@ Result<Selector::Term> Selector::parse_term(std::string_view text) {
 Result<Selector> Selector::parse(std::string_view text) {
   Selector selector;
   if (trim(text).empty()) return selector;
+  selector.text_ = text;
   size_t start = 0;
   bool in_set = false;
   for (size_t at = 0; at <= text.size(); ++at) {

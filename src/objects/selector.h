@@ -17,6 +17,8 @@ class Selector {
   static Result<Selector> parse(std::string_view text);
 
   [[nodiscard]] bool matches(JsonView labels) const;
+  // As it was given.
+  [[nodiscard]] const std::string& text() const { return text_; }
 
  private:
   struct Term {
@@ -27,6 +29,7 @@ class Selector {
   static Result<Term> parse_term(std::string_view text);
 
   std::vector<Term> terms_;
+  std::string text_;
 };
 
 }  // namespace sandbar

@@ -2,8 +2,12 @@
 
 namespace sandbar {
 
-Cache::Cache(Executor& executor, Store& store, const Kind& kind)
-    : executor_(executor), store_(store), kind_(kind), became_synced_(executor) {
+Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions selection)
+    : executor_(executor),
+      store_(store),
+      kind_(kind),
+      selection_(std::move(selection)),
+      became_synced_(executor) {
   Watcher watcher;
   watcher.replaced = [this](const Listing& listing) { replace(listing); };
   watcher.written = [this](const ObjectPtr& object) {
@@ -15,7 +19,7 @@ Cache::Cache(Executor& executor, Store& store, const Kind& kind)
     const ObjectPtr held = find(object->key());
     if (held && held->version() <= watched_version_) drop(held->key());
   };
-  watch_ = store.watch(kind, std::move(watcher));
+  watch_ = store.watch(kind, selection_, std::move(watcher));
 }
 
 Task<> Cache::wait_synced() {
@@ -78,7 +82,13 @@ Task<Result<ObjectPtr>> Cache::refresh(Key key) {
 
 Result<ObjectPtr> Cache::keep(Result<ObjectPtr> written) {
   // If the watch is past this write, the object may have been removed since.
-  if (written && (*written)->version() > watched_version_) put(*written);
+  if (!written || (*written)->version() <= watched_version_) return written;
+  if (selection_.selects(**written)) {
+    put(*written);
+  } else if (const ObjectPtr held = find((*written)->key());
+             held && held->version() < (*written)->version()) {
+    drop(held->key());
+  }
   return written;
 }
 
@@ -122,8 +132,14 @@ void Cache::announce(const ObjectPtr& before, const ObjectPtr& after) {
   }
 }
 
-Cache& Caches::of(const Kind& kind) {
-  return caches_.try_emplace(&kind, executor_, store_, kind).first->second;
+Cache& Caches::of(const Kind& kind, const ListOptions& selection) {
+  const std::string name = fmt::format("{} {} {} {}", kind.resource(), selection.ns, selection.name,
+                                       selection.labels.text());
+  return caches_.try_emplace(name, executor_, store_, kind, selection).first->second;
+}
+
+Cache& Caches::labelled(const Kind& kind, std::string_view selector) {
+  return of(kind, {.labels = Selector::parse(selector).value()});
 }
 
 Task<> Caches::wait_synced() {

@@ -13,16 +13,16 @@
 
 namespace sandbar {
 
-// Every object of one kind, kept current by a watch and shared by all who need that kind. Writes
-// made through it show in it as soon as they return, so a writer never acts on a state older than
-// its own last write. For its executor's thread alone.
+// The selected objects of one kind, kept current by a watch and shared by all who need that kind.
+// Writes made through it show in it as soon as they return, so a writer never acts on a state older
+// than its own last write. For its executor's thread alone.
 class Cache {
  public:
   // `before` is null for a new object and `after` for a removed one. Both always have one uid.
   // It may run inside a write, so it should only note what to do, as WorkQueue::add does.
   using Listener = std::function<void(const ObjectPtr& before, const ObjectPtr& after)>;
 
-  Cache(Executor& executor, Store& store, const Kind& kind);
+  Cache(Executor& executor, Store& store, const Kind& kind, ListOptions selection = {});
 
   [[nodiscard]] const Kind& kind() const { return kind_; }
   [[nodiscard]] bool synced() const { return synced_; }
@@ -57,6 +57,7 @@ class Cache {
   Executor& executor_;
   Store& store_;
   const Kind& kind_;
+  ListOptions selection_;
   std::map<Key, ObjectPtr> objects_;
   uint64_t watched_version_ = 0;  // The watch has shown every write up to this one.
   std::map<uint64_t, std::shared_ptr<Listener>> listeners_;
@@ -66,19 +67,23 @@ class Cache {
   Subscription watch_;
 };
 
-// One cache for each kind, made when first asked for.
+// One cache for each kind and selection, made when first asked for.
 class Caches {
  public:
   Caches(Executor& executor, Store& store) : executor_(executor), store_(store) {}
 
-  Cache& of(const Kind& kind);
+  Cache& of(const Kind& kind, const ListOptions& selection = {});
+  // Of the objects that have a label, in kubectl's form, which must be valid.
+  Cache& labelled(const Kind& kind, std::string_view selector);
+  // For what is not worth a cache.
+  [[nodiscard]] Store& store() const { return store_; }
   // Ends when each cache made so far has filled.
   Task<> wait_synced();
 
  private:
   Executor& executor_;
   Store& store_;
-  std::map<const Kind*, Cache> caches_;
+  std::map<std::string, Cache> caches_;
 };
 
 }  // namespace sandbar

@@ -7,6 +7,7 @@
 #include "base/task.h"
 #include "net/stream.h"
 #include "objects/object.h"
+#include "objects/vault.h"
 
 namespace sandbar {
 
@@ -14,12 +15,13 @@ namespace sandbar {
 struct PodAddress {
   std::string uid;
   std::string ip;
+  std::string agent_secret;  // What its agent must be shown at init. Empty if it runs none.
 };
 
 // From a Sandbox's status.
-inline PodAddress pod_address_of(const Object& sandbox) {
+inline PodAddress pod_address_of(const Object& sandbox, const Vault& vault) {
   const JsonView pod = sandbox.status()["podInfo"];
-  return {pod["podUID"].string(), pod["podIP"].string()};
+  return {pod["podUID"].string(), pod["podIP"].string(), vault.init_secret(sandbox)};
 }
 
 // What only the place where a pod runs can do. Controllers, manager and gateway know no more of it.
@@ -30,6 +32,12 @@ class PodHost {
   // Connects to a port of the pod, even one bound to the pod's localhost. Fails with kRefused if
   // nothing listens there, and with kNotFound if the pod is not running.
   virtual Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) = 0;
+
+  // Changes a new pod so that the container named by pod::kAgentAnnotation runs the agent. The
+  // embedded node needs no change.
+  virtual void install_agent(Object& /*pod*/) const {}
+  // Whether an agent costs so little here that a sandbox gets one without asking.
+  [[nodiscard]] virtual bool agent_by_default() const { return true; }
 };
 
 }  // namespace sandbar

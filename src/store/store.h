@@ -23,9 +23,11 @@ struct Listing {
 struct ListOptions {
   std::string ns;  // Empty for all.
   Selector labels;
+  std::string name;  // Empty for all.
 
   [[nodiscard]] bool selects(const Object& object) const {
-    return (ns.empty() || object.ns() == ns) && labels.matches(object.metadata()["labels"]);
+    return (ns.empty() || object.ns() == ns) && (name.empty() || object.name() == name) &&
+           labels.matches(object.metadata()["labels"]);
   }
 };
 
@@ -55,7 +57,8 @@ class Store {
 
   virtual Task<Result<ObjectPtr>> get(const Kind& kind, Key key) = 0;
   virtual Task<Result<Listing>> list(const Kind& kind, ListOptions options) = 0;
-  virtual Subscription watch(const Kind& kind, Watcher watcher) = 0;
+  // An object that leaves the selection is reported as removed.
+  virtual Subscription watch(const Kind& kind, ListOptions options, Watcher watcher) = 0;
 
   // Honours generateName, applies defaults, and drops the status of a kind that has one.
   virtual Task<Result<ObjectPtr>> create(const Kind& kind, Object object) = 0;

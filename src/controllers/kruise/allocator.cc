@@ -146,7 +146,7 @@ Task<Result<ObjectPtr>> Allocator::prepare(ObjectPtr sandbox) {
       // member was ready before it was claimed.
       if (wants_init(*now) && !agent_container_of(now->spec()).empty() &&
           !condition_holds(now->status(), "RuntimeInitialized")) {
-        CO_TRY(co_await agents_.ensure(now, pod_address_of(*now), 0));
+        CO_TRY(co_await agents_.ensure(now, pod_address_of(*now, context_.vault), 0));
       }
       co_return now;
     }

@@ -1,9 +1,8 @@
 #include "controllers/kruise/blueprint.h"
 
-#include "base/digest.h"
-#include "base/encoding.h"
-#include "base/envd.h"
+#include "controllers/agent.h"
 #include "objects/kruise.h"
+#include "objects/patch.h"
 #include "objects/pod.h"
 
 namespace sandbar::kruise {
@@ -20,12 +19,6 @@ void copy_unreserved(Object& to, JsonView metadata) {
       if (name.starts_with(kPrefix) || name.starts_with(kOwnPrefix)) continue;
       place(to.json(), {"metadata", field, name}) = value;
     }
-  }
-}
-
-void erase_named(JsonArray& list, std::string_view name) {
-  for (auto* entry = list.begin(); entry != list.end();) {
-    entry = JsonView(*entry)["name"].text() == name ? list.erase(entry) : entry + 1;
   }
 }
 
@@ -80,7 +73,7 @@ bool wants_init(const Object& sandbox) {
   return !is_pooled(sandbox) && sandbox.annotation(kSkipInitAnnotation) != "true";
 }
 
-Object make_pod(const Object& sandbox, const Json& blueprint, const Vault& vault) {
+Object make_pod(const Object& sandbox, const Json& blueprint, const Context& context) {
   const JsonView source(blueprint);
   Object pod = kinds::pod().make(sandbox.key());
   for (const Json metadata = pod_metadata_of(source);
@@ -101,17 +94,8 @@ Object make_pod(const Object& sandbox, const Json& blueprint, const Vault& vault
     place(volume, {"persistentVolumeClaim", "claimName"}) = claim_name(sandbox, claim);
     volumes.push_back(std::move(volume));
   }
-  const std::string_view agent = agent_container_of(source);
-  for (Json& container : place_array(spec, {"containers"})) {
-    if (JsonView(container)["name"].text() != agent) continue;
-    pod.set_annotation(pod::kAgentAnnotation, agent);
-    JsonArray& env = place_array(container, {"env"});
-    erase_named(env, envd::kInitDigestVariable);
-    env.emplace_back(JsonObject{{"name", envd::kInitDigestVariable},
-                                {"value", to_hex(sha256(vault.init_secret(sandbox)))}});
-  }
-  if (agent.empty()) erase(pod.json(), {"metadata", "annotations", pod::kAgentAnnotation});
   place(pod.json(), {"spec"}) = std::move(spec);
+  add_agent(context.pods, pod, agent_container_of(source), context.vault.init_secret(sandbox));
   return pod;
 }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "objects/vault.h"
+#include "controllers/context.h"
 #include "store/cache.h"
 
 namespace sandbar::kruise {
@@ -22,7 +22,7 @@ std::string_view agent_container_of(JsonView blueprint);
 // Whether the sandbox's agent, if it has one, should be given its token now.
 bool wants_init(const Object& sandbox);
 
-Object make_pod(const Object& sandbox, const Json& blueprint, const Vault& vault);
+Object make_pod(const Object& sandbox, const Json& blueprint, const Context& context);
 Object make_volume_claim(const Object& sandbox, JsonView claim_template);
 
 }  // namespace sandbar::kruise

@@ -69,7 +69,7 @@ SandboxController::SandboxController(const Context& context, AgentInit& agents)
     : context_(context),
       agents_(agents),
       sandboxes_(context.caches.of(kinds::sandbox())),
-      pods_(context.caches.of(kinds::pod())),
+      pods_(context.caches.labelled(kinds::pod(), fmt::format("{}=sandbox", kCreatedByLabel))),
       volume_claims_(context.caches.of(kinds::volume_claim())),
       templates_(context.caches.of(kinds::sandbox_template())),
       queue_(context.executor, "sandbox", kSandboxWorkers,
@@ -175,7 +175,7 @@ Task<Result<>> SandboxController::create_pod(ObjectPtr sandbox) {
                      quote(claim.name()));
     }
   }
-  const auto pod = co_await pods_.create(make_pod(*sandbox, blueprint, context_.vault));
+  const auto pod = co_await pods_.create(make_pod(*sandbox, blueprint, context_));
   if (pod.failed_with(Code::kAlreadyExists)) co_return fail(Code::kConflict, "the cache is behind");
   CO_TRY(pod);
   co_return Result<>();
@@ -188,7 +188,8 @@ Task<Result<>> SandboxController::follow_pod(ObjectPtr sandbox, ObjectPtr pod, J
   }
   const JsonView agent = agent_status_of(*pod);
   if (agent["state"]["running"].present() && wants_init(*sandbox) && !pod->deleting()) {
-    const PodAddress address{std::string(pod->uid()), pod->status()["podIP"].string()};
+    const PodAddress address{std::string(pod->uid()), pod->status()["podIP"].string(),
+                             context_.vault.init_secret(*sandbox)};
     const Result<> told =
         co_await agents_.ensure(sandbox, address, agent["restartCount"].integer());
     const Condition initialized{"RuntimeInitialized", told.has_value(),

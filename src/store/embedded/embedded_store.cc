@@ -76,11 +76,11 @@ class EmbeddedStore final : public Store {
     co_return listing(kind, options);
   }
 
-  Subscription watch(const Kind& kind, Watcher watcher) override {
-    auto shared = std::make_shared<Watcher>(std::move(watcher));
+  Subscription watch(const Kind& kind, ListOptions options, Watcher watcher) override {
+    auto shared = std::make_shared<Watch>(Watch{std::move(watcher), std::move(options)});
     const uint64_t id = next_watcher_++;
     tables_[&kind].watchers.emplace(id, shared);
-    executor_.post([weak = std::weak_ptr(shared), first = listing(kind, {})] {
+    executor_.post([weak = std::weak_ptr(shared), first = listing(kind, shared->options)] {
       if (const auto alive = weak.lock()) alive->replaced(first);
     });
     return Subscription([this, &kind, id] { tables_[&kind].watchers.erase(id); });
@@ -153,9 +153,12 @@ class EmbeddedStore final : public Store {
   }
 
  private:
+  struct Watch : Watcher {
+    ListOptions options;
+  };
   struct Table {
     std::map<Key, ObjectPtr> objects;
-    std::map<uint64_t, std::shared_ptr<Watcher>> watchers;
+    std::map<uint64_t, std::shared_ptr<Watch>> watchers;
   };
   using Place = std::pair<const Kind*, Key>;
 
@@ -247,15 +250,17 @@ class EmbeddedStore final : public Store {
     ++version_;
 
     ObjectPtr written = std::make_shared<Object>(std::move(object));
-    forget(kind, key);
+    const ObjectPtr previous = forget(kind, key);
     if (!removal) {
       remember(kind, written);
     } else if (dependents_.contains(written->uid())) {
       collector_.add({"uid", std::string(written->uid())});
     }
     for (const auto& [id, watcher] : tables_[&kind].watchers) {
-      executor_.post([weak = std::weak_ptr(watcher), written, removal] {
-        if (const auto alive = weak.lock()) (removal ? alive->removed : alive->written)(written);
+      const bool shown = !removal && watcher->options.selects(*written);
+      if (!shown && !(previous && watcher->options.selects(*previous))) continue;
+      executor_.post([weak = std::weak_ptr(watcher), written, shown] {
+        if (const auto alive = weak.lock()) (shown ? alive->written : alive->removed)(written);
       });
     }
     return written;
@@ -271,9 +276,10 @@ class EmbeddedStore final : public Store {
     }
   }
 
-  void forget(const Kind& kind, const Key& key) {
+  // Gives what it held, if anything.
+  ObjectPtr forget(const Kind& kind, const Key& key) {
     const auto entry = tables_[&kind].objects.extract(key);
-    if (!entry) return;
+    if (!entry) return nullptr;
     live_uids_.erase(std::string(entry.mapped()->uid()));
     for (const JsonView owner : entry.mapped()->metadata()["ownerReferences"].items()) {
       const auto owned = dependents_.find(owner["uid"].text());
@@ -281,6 +287,7 @@ class EmbeddedStore final : public Store {
       owned->second.erase({&kind, key});
       if (owned->second.empty()) dependents_.erase(owned);
     }
+    return entry.mapped();
   }
 
   bool is_orphan(const Object& object) const {

@@ -50,7 +50,7 @@ TEST_F(PoolTest, AWarmClaimIsOneWriteAndKeepsItsSecretsOutOfIt) {
   EXPECT_EQ(writes(), before + 1);
   EXPECT_EQ(to_json(box->json()).find("hunter2"), std::string::npos);
   executor.run_for(1min);
-  const auto& inits = node.inits[pod_address_of(*box).uid];
+  const auto& inits = node.inits[pod_address_of(*box, vault).uid];
   ASSERT_EQ(inits.size(), 1U);
   EXPECT_NE(inits[0].find(R"("TOKEN":"hunter2")"), std::string::npos);
   EXPECT_NE(inits[0].find(vault.access_token(*box)), std::string::npos);
@@ -72,7 +72,7 @@ TEST_F(PoolTest, TwoReplicasNeverGiveOutOneMemberTwice) {
 TEST_F(PoolTest, AMemberWithADeadAgentIsDroppedForTheNext) {
   create_pool(1);
   const ObjectPtr broken = sandboxes(false).at(0);
-  node.deaf.insert(pod_address_of(*broken).uid);
+  node.deaf.insert(pod_address_of(*broken, vault).uid);
   EXPECT_NE(claim_with(*replica).value()->uid(), broken->uid());
   EXPECT_EQ(get(kinds::sandbox(), std::string(broken->name())), nullptr);
 }

@@ -212,9 +212,9 @@ TEST_P(StoreContract, AWatchGivesWhatIsThereAndThenEachChangeInOrder) {
     EXPECT_GT(object->version(), std::exchange(version, object->version()));
     seen += fmt::format("{}{} ", what, object->name());
   };
-  Subscription watch =
-      d.store.watch(claims(), {[&](const Listing& all) { note("=", all.items.at(0)); },
-                               std::bind_front(note, "+"), std::bind_front(note, "-")});
+  Subscription watch = d.store.watch(claims(), {},
+                                     {[&](const Listing& all) { note("=", all.items.at(0)); },
+                                      std::bind_front(note, "+"), std::bind_front(note, "-")});
   EXPECT_EQ(seen, "");
   ASSERT_TRUE(d.eventually([&] { return !seen.empty(); }));
   const Key key = d.create(a_claim("second"))->key();

@@ -89,7 +89,8 @@ class World : public testing::Test {
   struct Replica {
     explicit Replica(World& world)
         : caches(world.executor, *world.store),
-          context{world.executor, caches, world.node, world.connections, world.vault},
+          context{world.executor, caches,       world.node,    world.connections,
+                  world.vault,    world.events, world.settings},
           controllers(context) {}
     Caches caches;
     Context context;
@@ -146,6 +147,8 @@ class World : public testing::Test {
   PaperNode node{executor, *store};
   net::ConnectionPool connections{executor};
   Vault vault{"key"};
+  LoggedEvents events;
+  Settings settings;
   std::unique_ptr<Replica> replica;
 };
 

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/times.h"
+
+// Commands as plain values, so that main.cc alone pays for compiling CLI11.
+namespace sandbar::cli {
+
+struct Flag {
+  enum class Takes : uint8_t { kValue, kSwitch, kValues };
+
+  // "--name", "-n,--name", or a bare word for an argument by position.
+  std::string names;
+  // Without it, the flag is left out of --help.
+  std::string help;
+  // Called for each value. A switch that stands alone is given "true".
+  std::function<Result<>(std::string_view)> set;
+  Takes takes = Takes::kValue;
+  std::string variable;  // Of the environment, read if the flag is absent.
+};
+
+// Each writes to `value`, which must outlive it, and shows its present value as the default.
+Flag flag(std::string names, std::string help, std::string& value);
+Flag flag(std::string names, std::string help, bool& value);
+// Not negative.
+Flag flag(std::string names, std::string help, size_t& value);
+Flag flag(std::string names, std::string help, Duration& value);
+Flag flag(std::string names, std::string help, std::vector<std::string>& values);
+
+struct Command {
+  std::string name;  // Such as "crds" or "batch run".
+  std::string summary;
+  std::vector<Flag> flags;
+  // It should own what the flags write to.
+  std::function<Result<>()> run;
+};
+
+}  // namespace sandbar::cli
