@@ -51,14 +51,21 @@ struct ServerLimits {
   // How long the input of a closing connection is discarded, so that a client which is still
   // sending gets to read its answer.
   Duration linger_time = 10s;
+  Duration handshake_time = 10s;  // For the wrapper.
 };
 
 // Serves until it is destroyed, which cancels the handlers.
 class HttpServer {
  public:
+  // Each connection goes through `wrap`, if there is one.
   static Result<std::unique_ptr<HttpServer>> start(Loop& loop, Fd listener, Handler handler,
-                                                   ServerLimits limits = {});
+                                                   ServerLimits limits = {},
+                                                   StreamWrapper wrap = {});
   virtual ~HttpServer() = default;
+
+  // Closes the listener and idle connections, and lets each request under way end its connection.
+  // After `limit` it cancels those that are left, and gives their number.
+  virtual Task<size_t> drain(Duration limit) = 0;
 };
 
 }  // namespace sandbar::net

@@ -35,13 +35,14 @@ Error already_answered() { return fail(Code::kInternal, "the request has been an
 }  // namespace
 
 ServerExchange::ServerExchange(Executor& executor, FdStream& socket, BufferedStream& stream,
-                               const ServerLimits& limits)
+                               const ServerLimits& limits, const bool& draining)
     : executor_(executor),
       socket_(socket),
       stream_(stream),
       limits_(limits),
+      draining_(draining),
       reader_(stream),
-      writer_(executor, socket) {}
+      writer_(executor, stream) {}
 
 Task<ServerExchange::Next> ServerExchange::run(const Handler& handler) {
   const Result<> received = co_await with_timeout(executor_, limits_.head_time,
@@ -117,7 +118,7 @@ Result<> ServerExchange::begin_response(int status, Headers headers,
     ends_by_close_ = true;
   }
   // Nobody can tell whether a client that was never invited will send its body.
-  if (ends_by_close_ || awaits_invitation_ || reader_.failed() ||
+  if (draining_ || ends_by_close_ || awaits_invitation_ || reader_.failed() ||
       headers.lists("Connection", "close")) {
     keep_alive_ = false;
   }

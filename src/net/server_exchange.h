@@ -12,9 +12,10 @@ class ServerExchange final : public Exchange {
  public:
   enum class Next : std::uint8_t { kAnotherRequest, kClose, kReset };
 
-  // `stream` is `socket` with what has been read ahead.
+  // `stream` is `socket`, wrapped and with what has been read ahead. An answer that begins while
+  // `draining` is set is the connection's last.
   ServerExchange(Executor& executor, FdStream& socket, BufferedStream& stream,
-                 const ServerLimits& limits);
+                 const ServerLimits& limits, const bool& draining);
 
   // Reads the request, has it answered, and tells what is to become of the connection.
   Task<Next> run(const Handler& handler);
@@ -39,6 +40,7 @@ class ServerExchange final : public Exchange {
   FdStream& socket_;
   BufferedStream& stream_;
   const ServerLimits& limits_;
+  const bool& draining_;
   MessageReader reader_;
   MessageWriter writer_;
   RequestHead request_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -34,6 +35,8 @@ class Stream {
 };
 
 using StreamPtr = std::unique_ptr<Stream>;
+// Puts a layer, such as TLS, over a stream that outlives it.
+using StreamWrapper = std::function<Task<Result<StreamPtr>>(Stream&)>;
 
 // A stream over a connected socket, a pipe or a terminal.
 Result<StreamPtr> stream_of(Loop& loop, Fd fd);

@@ -1,2 +1,2 @@
 find_package(SQLite3 REQUIRED)
-sandbar_library(store sandbar_objects sandbar_net SQLite::SQLite3)
+sandbar_library(store sandbar_objects sandbar_tls SQLite::SQLite3)

@@ -1,6 +1,17 @@
 #include "store/cache.h"
 
 namespace sandbar {
+namespace {
+
+ObjectPtr marked_as_deleting(const Object& object, JsonView mark) {
+  auto marked = std::make_shared<Object>(object);
+  for (const std::string_view field : {"deletionTimestamp", "deletionGracePeriodSeconds"}) {
+    if (mark[field].present()) place(marked->json(), {"metadata", field}) = mark[field].json();
+  }
+  return marked;
+}
+
+}  // namespace
 
 Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions selection)
     : executor_(executor),
@@ -11,11 +22,11 @@ Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions sel
   Watcher watcher;
   watcher.replaced = [this](const Listing& listing) { replace(listing); };
   watcher.written = [this](const ObjectPtr& object) {
-    watched_version_ = object->version();
     put(object);
+    watched(object->version());
   };
   watcher.removed = [this](const ObjectPtr& object) {
-    watched_version_ = object->version();
+    watched(object->version());
     const ObjectPtr held = find(object->key());
     if (held && held->version() <= watched_version_) drop(held->key());
   };
@@ -67,9 +78,16 @@ Task<Result<>> Cache::remove(ObjectPtr object, DeleteOptions options) {
 
   // Until the watch tells how it ended, it shows as being deleted.
   const ObjectPtr held = find(key);
-  if (held && held->uid() == options.uid && !held->deleting() && &kind_ != &kinds::pod()) {
-    auto marked = std::make_shared<Object>(*held);
-    place(marked->json(), {"metadata", "deletionTimestamp"}) = format_time(executor_.now());
+  if (held && held->uid() == options.uid && !held->deleting()) {
+    Json mark;
+    int64_t grace = 0;
+    if (&kind_ == &kinds::pod()) {
+      const int64_t own = held->spec()["terminationGracePeriodSeconds"].integer();
+      grace = std::clamp<int64_t>(options.grace_seconds.value_or(own), 0, INT32_MAX);
+      place(mark, {"deletionGracePeriodSeconds"}) = grace;
+    }
+    place(mark, {"deletionTimestamp"}) = format_time(executor_.now() + std::chrono::seconds(grace));
+    const ObjectPtr marked = marked_as_deleting(*held, mark);
     objects_[key] = marked;
     announce(held, marked);
   }
@@ -81,24 +99,46 @@ Task<Result<ObjectPtr>> Cache::refresh(Key key) {
 }
 
 Result<ObjectPtr> Cache::keep(Result<ObjectPtr> written) {
+  if (!written) return written;
+  const ObjectPtr& object = *written;
+  const Key key = object->key();
+  const ObjectPtr held = find(key);
+  // Kubernetes answers the write that takes off the last finalizer with the version before it.
+  if (held && held->version() == object->version() && object->deleting() &&
+      object->metadata()["finalizers"].items().empty() &&
+      !held->metadata()["finalizers"].items().empty()) {
+    objects_[key] = object;
+    announce(held, object);
+  }
   // If the watch is past this write, the object may have been removed since.
-  if (!written || (*written)->version() <= watched_version_) return written;
-  if (selection_.selects(**written)) {
-    put(*written);
-  } else if (const ObjectPtr held = find((*written)->key());
-             held && held->version() < (*written)->version()) {
-    drop(held->key());
+  if (object->version() <= watched_version_) return written;
+  if (selection_.selects(*object)) {
+    put(object);
+  } else if (held && held->version() < object->version()) {
+    left_at_[key] = object->version();
+    drop(key);
   }
   return written;
 }
 
-void Cache::put(const ObjectPtr& object) {
+void Cache::watched(uint64_t version) {
+  watched_version_ = version;
+  std::erase_if(left_at_, [version](const auto& entry) { return entry.second <= version; });
+}
+
+void Cache::put(ObjectPtr object) {
   const Key key = object->key();
+  const auto left = left_at_.find(key);
+  if (left != left_at_.end() && left->second > object->version()) return;
   ObjectPtr before = find(key);
   if (before && before->version() >= object->version()) return;
   if (before && before->uid() != object->uid()) {
     drop(key);
     before = nullptr;
+  }
+  // A lagging watch may yet show a write from before our deletion.
+  if (before && before->deleting() && !object->deleting()) {
+    object = marked_as_deleting(*object, before->metadata());
   }
   objects_[key] = object;
   announce(before, object);
@@ -110,7 +150,16 @@ void Cache::drop(const Key& key) {
 }
 
 void Cache::replace(const Listing& listing) {
-  watched_version_ = listing.version;
+  // A store that was restored from a backup counts from an earlier version.
+  if (listing.version < watched_version_) {
+    left_at_.clear();
+    std::map<Key, uint64_t> versions;
+    for (const ObjectPtr& object : listing.items) versions[object->key()] = object->version();
+    for (const auto& [key, object] : std::map(objects_)) {
+      if (versions[key] != object->version()) drop(key);
+    }
+  }
+  watched(listing.version);
   std::set<Key> listed;
   for (const ObjectPtr& object : listing.items) listed.insert(object->key());
   std::vector<Key> gone;

@@ -49,7 +49,8 @@ class Cache {
 
  private:
   Result<ObjectPtr> keep(Result<ObjectPtr> written);
-  void put(const ObjectPtr& object);
+  void put(ObjectPtr object);
+  void watched(uint64_t version);
   void drop(const Key& key);
   void replace(const Listing& listing);
   void announce(const ObjectPtr& before, const ObjectPtr& after);
@@ -60,6 +61,8 @@ class Cache {
   ListOptions selection_;
   std::map<Key, ObjectPtr> objects_;
   uint64_t watched_version_ = 0;  // The watch has shown every write up to this one.
+  // Our writes that took an object out of the selection, until the watch has caught up with them.
+  std::map<Key, uint64_t> left_at_;
   std::map<uint64_t, std::shared_ptr<Listener>> listeners_;
   uint64_t next_listener_ = 0;
   bool synced_ = false;

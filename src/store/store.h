@@ -37,6 +37,8 @@ struct DeleteOptions {
   uint64_t version = 0;
   // Pods alone have a grace period. 0 removes one at once.
   std::optional<int64_t> grace_seconds;
+  // It stays, marked and with the finalizer foregroundDeletion, until what it owns has gone.
+  bool foreground = false;
 };
 
 // Called on the store's executor, never from within a call to the store.

@@ -1,14 +1,27 @@
 #include "store/work_queue.h"
 
-#include "base/log.h"
-
 namespace sandbar {
+namespace {
+
+// Whether every other key is likely to fail in the same way.
+bool is_outage(Code code) {
+  return code == Code::kUnavailable || code == Code::kTimeout || code == Code::kUnauthenticated ||
+         code == Code::kForbidden || code == Code::kExhausted;
+}
+
+}  // namespace
 
 WorkQueue::WorkQueue(Executor& executor, std::string name, size_t workers, Reconcile reconcile)
     : executor_(executor),
       name_(std::move(name)),
       most_workers_(workers),
-      reconcile_(std::move(reconcile)) {}
+      reconcile_(std::move(reconcile)),
+      log_(executor),
+      depth_("sandbar_queue_depth", "Keys that wait for a worker.", {{"queue", name_}}),
+      wait_time_("sandbar_queue_wait_seconds", "How long keys waited.", {{"queue", name_}}),
+      work_time_("sandbar_reconcile_seconds", "How long reconciles took.", {{"queue", name_}}),
+      errors_("sandbar_reconcile_errors_total", "Reconciles that failed, lost races aside.",
+              {{"queue", name_}}) {}
 
 void WorkQueue::start() {
   started_ = true;
@@ -18,8 +31,14 @@ void WorkQueue::start() {
 void WorkQueue::add(const Key& key) {
   Entry& entry = entries_[key];
   if (std::exchange(entry.wanted, true) || entry.running) return;
-  waiting_.push_back(key);
+  enqueue(key, entry);
   hire();
+}
+
+void WorkQueue::enqueue(const Key& key, Entry& entry) {
+  entry.queued = executor_.now();
+  waiting_.push_back(key);
+  depth_.set(static_cast<double>(waiting_.size()));
 }
 
 void WorkQueue::add_at(const Key& key, Time time) {
@@ -41,12 +60,16 @@ Task<> WorkQueue::work() {
   co_await next_turn(executor_);
   const Key key = std::move(waiting_.front());
   waiting_.pop_front();
+  depth_.set(static_cast<double>(waiting_.size()));
   Entry& entry = entries_[key];
+  const Time began = executor_.now();
+  wait_time_.observe(began - entry.queued);
   entry = {.running = true, .failures = entry.failures};
   hiring_ = false;
   ++busy_;
   hire();
   const Result<> outcome = co_await attempt(key);
+  work_time_.observe(executor_.now() - began);
   --busy_;
   settle(key, outcome);
   hire();
@@ -67,12 +90,15 @@ void WorkQueue::settle(const Key& key, const Result<>& outcome) {
   if (!outcome) {
     // Losing a race to another writer is ordinary.
     if (!outcome.failed_with(Code::kConflict)) {
-      log::warn("{} {}: {}", name_, key.to_string(), outcome.error().message);
+      errors_.add();
+      const Error& error = outcome.error();
+      const std::string line = fmt::format("{} {}: {}", name_, key.to_string(), error.message);
+      log_.warn(is_outage(error.code) ? std::to_string(static_cast<int>(error.code)) : line, line);
     }
     add_at(key, executor_.now() + backoff(executor_, entry.failures));
   }
   if (entry.wanted) {
-    waiting_.push_back(key);
+    enqueue(key, entry);
   } else if (!entry.due) {
     entries_.erase(key);
   }

@@ -6,7 +6,9 @@
 #include <string>
 
 #include "base/async.h"
+#include "base/metrics.h"
 #include "objects/object.h"
+#include "store/quiet_log.h"
 
 namespace sandbar {
 
@@ -20,7 +22,9 @@ class WorkQueue {
  public:
   using Reconcile = std::function<Task<Result<>>(Key)>;
 
+  // `name` labels its metrics.
   WorkQueue(Executor& executor, std::string name, size_t workers, Reconcile reconcile);
+  ~WorkQueue() { depth_.set(0); }
 
   // Until this is called keys only gather, so that caches can fill first.
   void start();
@@ -35,6 +39,7 @@ class WorkQueue {
     bool wanted = false;
     bool running = false;
     int failures = 0;
+    Time queued;
     std::optional<Time> due;
     Subscription timer;
   };
@@ -42,6 +47,7 @@ class WorkQueue {
   Task<> work();
   Task<Result<>> attempt(Key key);
   void settle(const Key& key, const Result<>& outcome);
+  void enqueue(const Key& key, Entry& entry);
   void hire();
 
   Executor& executor_;
@@ -53,6 +59,11 @@ class WorkQueue {
   size_t busy_ = 0;
   std::map<Key, Entry> entries_;
   std::deque<Key> waiting_;
+  QuietLog log_;
+  metrics::Gauge depth_;
+  metrics::Timing wait_time_;
+  metrics::Timing work_time_;
+  metrics::Counter errors_;
   TaskGroup workers_;
 };
 

@@ -24,3 +24,4 @@ foreach(folder base net objects store plan controllers manager gateway node agen
   add_test(NAME ${folder} COMMAND ${folder}_test)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()
+target_link_libraries(net_test PRIVATE sandbar_tls)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "store/kube/client.h"
+#include "store/store.h"
+
+namespace sandbar::kube {
+
+// The Store of a Kubernetes cluster. Watches recover from every fault by themselves; until one
+// has listed, its watcher hears nothing and the log says why. Objects come without managedFields.
+//
+// Beyond Store's failures: kUnauthenticated, kExhausted (throttled for too long), kUnsupported (the
+// kind's CRD is not installed) and kTimeout. After kTimeout or kUnavailable a write may have taken
+// effect. `client` must outlive it, and it its watches.
+//
+// Lists and watches that name no namespace keep to `only_namespace`, if there is one.
+std::unique_ptr<Store> open_store(Executor& executor, Client& client,
+                                  std::string only_namespace = {});
+
+// "/apis/<group>/<version>/namespaces/<ns>/<plural>/<name>", less the parts that are empty.
+std::string path_of(const Kind& kind, const Key& key);
+
+}  // namespace sandbar::kube
