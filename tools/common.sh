@@ -4,8 +4,11 @@
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck disable=SC2034 # For the scripts that source this.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/sandbar
-# The Python environment and Node.js that tools/setup makes come first.
-export PATH=$repo/build/tools/venv/bin:$repo/build/tools/bin:$PATH:/usr/sbin:/sbin
+# Links to the programs of one Kubernetes release, and of one of Helm.
+kubernetes=$repo/build/tools/kubernetes${KUBERNETES_VERSION:+-$KUBERNETES_VERSION}
+helm=$repo/build/tools/helm${HELM_VERSION:+-$HELM_VERSION}
+# What tools/setup installs comes first.
+export PATH=$repo/build/tools/venv/bin:$repo/build/tools/bin:$kubernetes:$helm:$PATH:/usr/sbin:/sbin
 
 say() { echo "==> $*" >&2; }
 
@@ -15,5 +18,7 @@ die() {
 }
 
 digest_of() { sha256sum | cut -d ' ' -f 1; }
+
+version_of_sandbar() { sed -n 's/^project(Sandbar VERSION \([^ ]*\) .*/\1/p' "$repo/CMakeLists.txt"; }
 
 as_root() { "$repo/tools/as-root" "$@"; }
