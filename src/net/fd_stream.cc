@@ -1,6 +1,7 @@
 #include "net/fd_stream.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -98,6 +99,21 @@ Task<> FdStream::hung_up(Executor& executor) {
     // Unread bytes keep the socket readable, so only looking again can tell.
     co_await sleep_for(executor, 500ms);
   }
+}
+
+bool FdStream::peer_is_loopback() const {
+  union {
+    sockaddr_in6 v6;
+    sockaddr_in v4;
+    sockaddr any;
+  } peer{};
+  socklen_t size = sizeof peer;
+  if (::getpeername(fd_.get(), &peer.any, &size) != 0) return false;
+  if (peer.any.sa_family == AF_INET) return ntohl(peer.v4.sin_addr.s_addr) >> 24U == IN_LOOPBACKNET;
+  const in6_addr* ip = &peer.v6.sin6_addr;
+  return peer.any.sa_family == AF_INET6 &&
+         (IN6_IS_ADDR_LOOPBACK(ip) ||
+          (IN6_IS_ADDR_V4MAPPED(ip) && ip->s6_addr[12] == IN_LOOPBACKNET));
 }
 
 void FdStream::reset_on_close() {

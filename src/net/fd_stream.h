@@ -22,6 +22,7 @@ class FdStream final : public Stream {
   Task<> hung_up(Executor& executor);
   // Makes the close of a socket a reset, which its peer cannot take for a proper end.
   void reset_on_close();
+  [[nodiscard]] bool peer_is_loopback() const;
 
  private:
   // Nothing if the caller is to wait.

@@ -19,6 +19,8 @@ class Exchange {
   virtual ~Exchange() = default;
 
   [[nodiscard]] virtual const RequestHead& request() const = 0;
+  // Whether the client is on this network namespace's loopback.
+  [[nodiscard]] virtual bool from_loopback() const { return false; }
   // The next piece of the body, valid until the next read. Empty at the end.
   virtual Task<Result<std::string_view>> read() = 0;
   // The rest of the body, or kTooLarge as soon as it is known to pass `limit`.

@@ -21,6 +21,7 @@ class ServerExchange final : public Exchange {
   Task<Next> run(const Handler& handler);
 
   [[nodiscard]] const RequestHead& request() const override { return request_; }
+  [[nodiscard]] bool from_loopback() const override { return socket_.peer_is_loopback(); }
   Task<Result<std::string_view>> read() override;
   Task<Result<std::string>> read_body(size_t limit) override;
   Task<Result<>> respond(Response response) override;
