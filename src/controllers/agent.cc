@@ -13,10 +13,14 @@ namespace {
 constexpr Duration kInitTime = 10s;
 constexpr size_t kMostInitReplyBytes = 4096;
 
-Task<Result<>> send_init(Context context, PodAddress pod, std::string body) {
+Task<Result<>> send_init(Context context, PodAddress pod, Json settings) {
+  const std::string body = to_json(settings);
+  const std::string token = JsonView(settings)["accessToken"].string();
   net::RequestHead request{.method = "POST", .target = "/init"};
   request.headers.add("Content-Type", "application/json");
   request.headers.add(envd::kInitHeader, pod.agent_secret);
+  // E2B's own envd takes no second init without the token that the first gave it.
+  if (!token.empty()) request.headers.add(envd::kTokenHeader, token);
   auto stream = co_await context.pods.dial(pod, envd::kPort);
   if (!stream) co_return stream.error().within("reach the sandbox's agent");
   CO_TRY_ASSIGN(const net::Response reply,
@@ -52,7 +56,7 @@ void add_agent(const PodHost& host, Object& pod, std::string_view container,
 
 Task<Result<>> init_agent(Context context, PodAddress pod, Json body) {
   return with_timeout(context.executor, kInitTime, "initialise the sandbox's agent",
-                      send_init(context, std::move(pod), to_json(body)));
+                      send_init(context, std::move(pod), std::move(body)));
 }
 
 }  // namespace sandbar

@@ -31,6 +31,12 @@ Result<Json> AgentInit::request_body(const Object& sandbox) const {
   env = JsonObject{{"E2B_SANDBOX", "true"},
                    {"E2B_SANDBOX_ID", kruise::id_of(sandbox)},
                    {"E2B_TEMPLATE_ID", kruise::template_id_of(sandbox)}};
+  // OpenKruise's own manager leaves them in the clear.
+  if (const auto request =
+          parse_json(sandbox.annotation("agents.kruise.io/init-runtime-request"))) {
+    for (const auto& [name, value] : JsonView(*request)["envVars"].fields())
+      place(env, {name}) = value;
+  }
   if (const std::string_view sealed = sandbox.annotation(kruise::kEnvAnnotation); !sealed.empty()) {
     const auto text = context_.vault.unseal(sealed, sandbox.annotation(kruise::kLockAnnotation));
     if (!text) return text.error().within(kruise::kEnvAnnotation);

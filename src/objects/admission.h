@@ -28,6 +28,10 @@ Result<> admit(const Kind& kind, Object& object, const Object* before);
 namespace kruise {
 
 Result<> admit(const Kind& kind, Object& object, const Object* before);
+// The parts of it that controllers repeat, since a cluster may have no webhook.
+Result<> check_set_sizes(JsonView spec);
+Result<> check_sandbox_operations(JsonView spec);
+inline constexpr std::string_view kDefaultUpdateBudget = "20%";
 // A sandbox's variables, from a claim or the E2B API.
 Result<> check_env(JsonView env);
 

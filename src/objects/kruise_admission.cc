@@ -32,14 +32,9 @@ Result<> refuse_keys_with(JsonView holder, std::string_view prefix, std::string_
   return {};
 }
 
-bool has_named(JsonView list, std::string_view name) {
-  return std::ranges::any_of(list.items(),
-                             [name](JsonView entry) { return entry["name"].text() == name; });
-}
-
 bool is_mounted(JsonView pod_spec, std::string_view volume) {
   const auto mounts = [volume](JsonView container) {
-    return has_named(container["volumeMounts"], volume);
+    return find_named(container["volumeMounts"], volume).present();
   };
   return std::ranges::any_of(pod_spec["containers"].items(), mounts) ||
          std::ranges::any_of(pod_spec["initContainers"].items(), mounts);
@@ -72,29 +67,20 @@ Result<> check_pod_template(Json pod, const std::vector<std::string>& claimed_vo
     if (!is_mounted(spec, name)) {
       return fail(Code::kInvalid, "spec.volumeClaimTemplates: no container mounts {}", quote(name));
     }
-    if (has_named(JsonView(spec)["volumes"], name)) continue;
+    if (find_named(JsonView(spec)["volumes"], name).present()) continue;
     place_array(spec, {"volumes"}).emplace_back(JsonObject{{"name", name}});
   }
   TRY(admit_pod_spec(spec, "spec.template.spec"));
   const std::string_view agent =
       JsonView(pod)["metadata"]["annotations"][pod::kAgentAnnotation].text();
-  if (!agent.empty() && !has_named(JsonView(spec)["containers"], agent)) {
+  if (!agent.empty() && !find_named(JsonView(spec)["containers"], agent).present()) {
     return fail(Code::kInvalid, "spec.template.metadata.annotations: {} names no container: {}",
                 pod::kAgentAnnotation, quote(agent));
   }
   return {};
 }
 
-Result<> check_runtimes(JsonView spec) {
-  for (const JsonView runtime : spec["runtimes"].items()) {
-    const std::string_view name = runtime["name"].text();
-    if (name != kAgentRuntime) return not_supported("spec.runtimes", "the runtime " + quote(name));
-  }
-  return {};
-}
-
 Result<> check_blueprint(const Kind& kind, JsonView spec) {
-  TRY(check_runtimes(spec));
   TRY_ASSIGN(const auto volumes, check_claim_templates(spec["volumeClaimTemplates"]));
   const JsonView reference = spec["templateRef"];
   if (!reference.present()) {
@@ -123,27 +109,10 @@ Result<> check_replicas(JsonView spec, int64_t least) {
   return fail(Code::kInvalid, "spec.replicas: must be from {} to {}", least, kMostReplicas);
 }
 
-Result<> admit_set(Object& set) {
-  TRY(check_replicas(set.spec(), 0));
-  Json& budget = place(set.json(), {"spec", "updateStrategy", "maxUnavailable"});
-  if (budget.is_null()) budget = "20%";
-  for (const std::string_view strategy : {"scaleStrategy", "updateStrategy"}) {
-    const JsonView amount = set.spec()[strategy]["maxUnavailable"];
-    if (!amount.present()) continue;
-    if (auto count = count_or_percent(amount, 1); !count) {
-      return count.error().within(fmt::format("spec.{}.maxUnavailable", strategy));
-    }
-  }
-  if (const auto starts = count_or_percent(set.spec()["scaleStrategy"]["maxUnavailable"], 1);
-      starts && *starts == 0) {
-    return fail(Code::kInvalid, "spec.scaleStrategy.maxUnavailable: with 0, no member could start");
-  }
-  return {};
-}
-
 Result<> check_sandbox(JsonView spec, const Object* before) {
-  if (spec["paused"].flag()) return not_supported("spec.paused", "pausing");
-  if (spec["pauseTime"].present()) return not_supported("spec.pauseTime", "pausing");
+  // What was there before must not keep a sandbox's deadline from being moved.
+  if (before == nullptr || check_sandbox_operations(before->spec()))
+    TRY(check_sandbox_operations(spec));
   if (before == nullptr) return {};
   const JsonView old = before->spec();
   if (old["template"]["spec"].json() != spec["template"]["spec"].json()) {
@@ -159,7 +128,13 @@ Result<> check_sandbox(JsonView spec, const Object* before) {
 
 Result<> check_claim(JsonView spec, const Object* before) {
   TRY(check_replicas(spec, 1));
-  TRY(check_runtimes(spec));
+  for (const JsonView runtime : spec["runtimes"].items()) {
+    if (runtime["name"].text() == kAgentRuntime) continue;
+    return fail(
+        Code::kInvalid,
+        "spec.runtimes: a claim cannot add {} to a pod that is running; name it in the SandboxSet",
+        quote(runtime["name"].text()));
+  }
   TRY(admit_labels_and_annotations(spec, "spec"));
   for (const std::string_view prefix : {kIdLabel, kReservedLabel, kE2bPrefix, kOwnPrefix}) {
     TRY(refuse_keys_with(spec, prefix, "spec"));
@@ -186,6 +161,27 @@ Result<> check_claim(JsonView spec, const Object* before) {
 }
 
 }  // namespace
+
+Result<> check_set_sizes(JsonView spec) {
+  TRY(check_replicas(spec, 0));
+  for (const std::string_view strategy : {"scaleStrategy", "updateStrategy"}) {
+    const JsonView amount = spec[strategy]["maxUnavailable"];
+    if (!amount.present()) continue;
+    const auto count = count_or_percent(amount, 1);
+    if (!count) return count.error().within(fmt::format("spec.{}.maxUnavailable", strategy));
+    if (*count == 0 && strategy == "scaleStrategy") {
+      return fail(Code::kInvalid,
+                  "spec.scaleStrategy.maxUnavailable: with 0, no member could start");
+    }
+  }
+  return {};
+}
+
+Result<> check_sandbox_operations(JsonView spec) {
+  if (spec["paused"].flag()) return not_supported("spec.paused", "pausing");
+  if (spec["pauseTime"].present()) return not_supported("spec.pauseTime", "pausing");
+  return {};
+}
 
 Result<> check_env(JsonView env) {
   constexpr size_t kMostEnvBytes = size_t{96} << 10U;
@@ -218,7 +214,13 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
     TRY(check_blueprint(kind, object.spec()));
   }
   if (&kind == &kinds::sandbox()) return check_sandbox(object.spec(), before);
-  return &kind == &kinds::sandbox_set() ? admit_set(object) : Result<>();
+  if (object.spec()["template"].present()) {
+    place(object.json(), {"spec", "template", "spec", "automountServiceAccountToken"}) = false;
+  }
+  if (&kind != &kinds::sandbox_set()) return {};
+  Json& budget = place(object.json(), {"spec", "updateStrategy", "maxUnavailable"});
+  if (budget.is_null()) budget = kDefaultUpdateBudget;
+  return check_set_sizes(object.spec());
 }
 
 }  // namespace sandbar::kruise

@@ -1,7 +1,9 @@
 #include "controllers/kruise/blueprint.h"
 
 #include "controllers/agent.h"
+#include "controllers/kruise/runtimes.h"
 #include "objects/kruise.h"
+#include "objects/names.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
 
@@ -22,6 +24,28 @@ void copy_unreserved(Object& to, JsonView metadata) {
   }
 }
 
+// OpenKruise's revisions never begin with this.
+constexpr std::string_view kOwnRevisionMark = "s";
+
+std::string own_revision(const Json& blueprint) {
+  return std::string(kOwnRevisionMark) + revision_of(blueprint);
+}
+
+// The signs by which templates written for OpenKruise start an envd of their own.
+bool brings_envd(JsonView blueprint) {
+  const JsonView spec = blueprint["template"]["spec"];
+  const JsonView first = spec["containers"].at(0);
+  return find_named(spec["initContainers"], "runtime").present() ||
+         find_named(first["env"], "ENVD_DIR").present();
+}
+
+bool wants_own_agent(JsonView blueprint, const PodHost& host) {
+  if (blueprint["template"]["metadata"]["annotations"][pod::kAgentAnnotation].present())
+    return true;
+  return !brings_envd(blueprint) &&
+         (host.agent_by_default() || find_named(blueprint["runtimes"], kAgentRuntime).present());
+}
+
 }  // namespace
 
 Result<Json> blueprint_of(const Object& source, const Cache& templates) {
@@ -40,7 +64,32 @@ Result<Json> blueprint_of(const Object& source, const Cache& templates) {
     const JsonView chosen = own.present() || !referred ? own : referred->spec()[field];
     if (chosen.present()) blueprint[field] = chosen.json();
   }
-  return Json(std::move(blueprint));
+  Json whole(std::move(blueprint));
+  if (JsonView(whole)["template"]["spec"]["containers"].items().empty()) {
+    return fail(Code::kInvalid, "spec.template.spec.containers: at least one is required");
+  }
+  if (referred || source["kind"].text() != kinds::sandbox().name) {
+    place(whole, {"template", "spec", "automountServiceAccountToken"}) = false;
+  }
+  return whole;
+}
+
+std::string missing_revision_alias(const Object& set, const Json& blueprint) {
+  const std::string_view theirs = set.status()["updateRevision"].text();
+  if (theirs.empty() || theirs.starts_with(kOwnRevisionMark) ||
+      !set.annotation(kRevisionAliasAnnotation).empty() ||
+      set.status()["observedGeneration"].integer() != set.generation()) {
+    return {};
+  }
+  return fmt::format("{}={}", own_revision(blueprint), theirs);
+}
+
+std::string revision_for(const Object& source, const Json& blueprint) {
+  std::string own = own_revision(blueprint);
+  std::string alias = missing_revision_alias(source, blueprint);
+  if (alias.empty()) alias = source.annotation(kRevisionAliasAnnotation);
+  const auto [ours, theirs] = cut(alias, '=');
+  return ours == own && is_label_value(theirs) ? std::string(theirs) : own;
 }
 
 Object make_sandbox(const Object& source, const Json& blueprint) {
@@ -52,7 +101,7 @@ Object make_sandbox(const Object& source, const Json& blueprint) {
     sandbox.set_label(kPoolLabel, source.name());
   }
   sandbox.set_label(kTemplateLabel, source.spec()["templateRef"]["name"].text(source.name()));
-  sandbox.set_label(kRevisionLabel, revision_of(blueprint));
+  sandbox.set_label(kRevisionLabel, revision_for(source, blueprint));
   sandbox.set_label(kClaimedLabel, "false");
   return sandbox;
 }
@@ -69,11 +118,17 @@ std::string_view agent_container_of(JsonView blueprint) {
       source["spec"]["containers"].at(0)["name"].text());
 }
 
+bool has_agent(JsonView blueprint, const PodHost& host) {
+  return !agent_container_of(blueprint).empty() &&
+         (brings_envd(blueprint) || wants_own_agent(blueprint, host));
+}
+
 bool wants_init(const Object& sandbox) {
   return !is_pooled(sandbox) && sandbox.annotation(kSkipInitAnnotation) != "true";
 }
 
-Object make_pod(const Object& sandbox, const Json& blueprint, const Context& context) {
+Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView recipes,
+                        const Context& context) {
   const JsonView source(blueprint);
   Object pod = kinds::pod().make(sandbox.key());
   for (const Json metadata = pod_metadata_of(source);
@@ -85,7 +140,9 @@ Object make_pod(const Object& sandbox, const Json& blueprint, const Context& con
   pod.set_label("pod-template-hash", revision_of(source["template"]["spec"].json()));
 
   Json spec = source["template"]["spec"].json();
-  place(spec, {"automountServiceAccountToken"}) = false;
+  if (!JsonView(spec)["serviceAccountName"].present()) {
+    spec.as_object().emplace("automountServiceAccountToken", false);
+  }
   for (const JsonView claim : source["volumeClaimTemplates"].items()) {
     const std::string_view name = claim["metadata"]["name"].text();
     JsonArray& volumes = place_array(spec, {"volumes"});
@@ -95,7 +152,12 @@ Object make_pod(const Object& sandbox, const Json& blueprint, const Context& con
     volumes.push_back(std::move(volume));
   }
   place(pod.json(), {"spec"}) = std::move(spec);
-  add_agent(context.pods, pod, agent_container_of(source), context.vault.init_secret(sandbox));
+  TRY(inject_runtimes(pod, source["runtimes"], recipes));
+  const bool replaced =
+      recipes[kAgentRuntime].present() && find_named(source["runtimes"], kAgentRuntime).present();
+  const bool own = !replaced && wants_own_agent(source, context.pods);
+  add_agent(context.pods, pod, own ? agent_container_of(source) : "",
+            context.vault.init_secret(sandbox));
   return pod;
 }
 
@@ -105,6 +167,9 @@ Object make_volume_claim(const Object& sandbox, JsonView claim_template) {
   copy_unreserved(claim, claim_template["metadata"]);
   claim.set_controller(sandbox);
   place(claim.json(), {"spec"}) = claim_template["spec"].json();
+  if (claim.spec()["accessModes"].items().empty()) {
+    place_array(claim.json(), {"spec", "accessModes"}).emplace_back("ReadWriteOnce");
+  }
   return claim;
 }
 

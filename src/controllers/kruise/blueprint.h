@@ -16,13 +16,24 @@ Object make_sandbox(const Object& source, const Json& blueprint);
 
 // The labels and annotations that a sandbox's pod takes from its template.
 Json pod_metadata_of(JsonView blueprint);
-// The container that runs the agent: the one that the template names, else the first. Empty if the
-// template asks for none.
+// What marks the members that a SandboxSet or SandboxTemplate makes now.
+std::string revision_for(const Object& source, const Json& blueprint);
+// On a set that was taken over: "<our revision>=<the one that OpenKruise gave the same template>".
+inline constexpr std::string_view kRevisionAliasAnnotation = "sandbar.dev/revision-alias";
+// The value that the set should be given now, if any.
+std::string missing_revision_alias(const Object& set, const Json& blueprint);
+
+// The container in which an agent would run: the one that the template names, else the first. Empty
+// if the template refuses one.
 std::string_view agent_container_of(JsonView blueprint);
+// Whether its pod runs an agent that takes an init: ours, or an envd that it brings along.
+bool has_agent(JsonView blueprint, const PodHost& host);
 // Whether the sandbox's agent, if it has one, should be given its token now.
 bool wants_init(const Object& sandbox);
 
-Object make_pod(const Object& sandbox, const Json& blueprint, const Context& context);
+// `recipes` is the data of the injection ConfigMap.
+Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView recipes,
+                        const Context& context);
 Object make_volume_claim(const Object& sandbox, JsonView claim_template);
 
 }  // namespace sandbar::kruise

@@ -1,13 +1,15 @@
 #pragma once
 
+#include "controllers/dialect.h"
 #include "controllers/kruise/claim_controller.h"
+#include "controllers/kruise/refusal_controller.h"
 #include "controllers/kruise/sandbox_controller.h"
 #include "controllers/kruise/set_controller.h"
 
 namespace sandbar::kruise {
 
 // The dialect's controllers, and what they share with the manager.
-class Controllers {
+class Controllers final : public Dialect {
  public:
   explicit Controllers(const Context& context)
       : stock_(context),
@@ -15,10 +17,11 @@ class Controllers {
         allocator_(context, stock_, agents_),
         sandboxes_(context, agents_),
         sets_(context, stock_),
-        claims_(context, allocator_) {}
+        claims_(context, allocator_),
+        refusals_(context) {}
 
-  // Call it once the caches have filled.
-  void start() {
+  void start() override {
+    refusals_.start();
     sandboxes_.start();
     sets_.start();
     claims_.start();
@@ -33,6 +36,7 @@ class Controllers {
   SandboxController sandboxes_;
   SetController sets_;
   ClaimController claims_;
+  RefusalController refusals_;
 };
 
 }  // namespace sandbar::kruise

@@ -3,7 +3,10 @@
 #include <array>
 
 #include "controllers/kruise/blueprint.h"
+#include "controllers/kruise/runtimes.h"
+#include "objects/admission.h"
 #include "objects/kruise.h"
+#include "objects/names.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
 #include "plan/lifecycle.h"
@@ -43,11 +46,34 @@ std::string container_trouble(const Object& pod) {
   return {};
 }
 
+// Of the container that runs the agent, which is the first if the agent is not ours.
 JsonView agent_status_of(const Object& pod) {
-  for (const JsonView container : pod.status()["containerStatuses"].items()) {
-    if (container["name"].text() == pod.annotation(pod::kAgentAnnotation)) return container;
+  const JsonView name = pod.metadata()["annotations"][pod::kAgentAnnotation];
+  return find_named(pod.status()["containerStatuses"],
+                    name.text(pod.spec()["containers"].at(0)["name"].text()));
+}
+
+// Network rules select an E2B client's pod by its owner and name.
+Json wanted_pod_metadata(const Object& sandbox) {
+  Json metadata = pod_metadata_of(sandbox.spec());
+  const std::string_view owner = sandbox.annotation(kOwnerAnnotation);
+  if (!sandbox.annotation(kTemplateIdAnnotation).empty() && is_label_value(owner) &&
+      is_label_value(sandbox.name())) {
+    place(metadata, {"labels", kOwnerAnnotation}) = owner;
+    place(metadata, {"labels", "agents.kruise.io/sandbox-name"}) = sandbox.name();
   }
-  return {};
+  return metadata;
+}
+
+// On a cluster such a spec can get past admission, or be left by OpenKruise's controller.
+void note_unsupported(const Object& sandbox, Json& status, Time now) {
+  constexpr std::string_view kType = "sandbar.dev/Unsupported";
+  const Result<> checked = check_sandbox_operations(sandbox.spec());
+  if (checked && !find_condition(status, kType).present()) return;
+  set_condition(status,
+                {std::string(kType), !checked, checked ? "Supported" : "UnsupportedField",
+                 checked ? "" : checked.error().message},
+                now);
 }
 
 void record_address(Json& status, const Object& pod) {
@@ -70,9 +96,12 @@ SandboxController::SandboxController(const Context& context, AgentInit& agents)
       agents_(agents),
       sandboxes_(context.caches.of(kinds::sandbox())),
       pods_(context.caches.labelled(kinds::pod(), fmt::format("{}=sandbox", kCreatedByLabel))),
-      volume_claims_(context.caches.of(kinds::volume_claim())),
+      injection_configs_(context.caches.of(
+          kinds::config_map(),
+          {.ns = context.settings.system_namespace, .name = std::string(kInjectionConfig)})),
       templates_(context.caches.of(kinds::sandbox_template())),
-      queue_(context.executor, "sandbox", kSandboxWorkers,
+      queue_(context.executor, "sandbox",
+             context.settings.workers_for(kinds::sandbox(), kSandboxWorkers),
              std::bind_front(&SandboxController::reconcile, this)) {
   listening_.push_back(
       sandboxes_.listen(std::bind_front(&SandboxController::sandbox_changed, this)));
@@ -113,6 +142,11 @@ Task<Result<>> SandboxController::reconcile(Key key) {
   Json status = sandbox->status().json();
   place(status, {"observedGeneration"}) = sandbox->generation();
   place(status, {"phase"}) = kPhaseNames.at(static_cast<size_t>(next.phase));
+  note_unsupported(*sandbox, status, now);
+  if (next.step == plan::Step::kCreatePod && sandbox->spec()["paused"].flag()) {
+    place(status, {"phase"}) = sandbox->status()["phase"].text("Pending");
+    co_return co_await write_status(sandbox, std::move(status));
+  }
   Result<> outcome;
   switch (next.step) {
     case plan::Step::kRemove: {
@@ -144,9 +178,24 @@ Task<Result<>> SandboxController::reconcile(Key key) {
     queue_.add_at(key, born + kPendingAfter);
     co_return outcome;
   }
-  const auto written = co_await sandboxes_.set_status(sandbox, std::move(status));
-  if (!written && !written.failed_with(Code::kNotFound)) co_return written.error();
+  CO_TRY(co_await write_status(sandbox, std::move(status)));
   co_return outcome;
+}
+
+Task<Result<>> SandboxController::write_status(ObjectPtr sandbox, Json status) {
+  const auto written = co_await sandboxes_.set_status(sandbox, std::move(status));
+  if (written.failed_with(Code::kNotFound)) co_return Result<>();
+  CO_TRY(written);
+  const JsonView now = (*written)->status();
+  const std::string_view phase = now["phase"].text();
+  const bool new_trouble =
+      now["message"].present() && now["message"].json() != sandbox->status()["message"].json();
+  if (phase != sandbox->status()["phase"].text("Pending") || new_trouble) {
+    context_.events.record(**written, new_trouble ? Events::Type::kWarning : Events::Type::kNormal,
+                           fmt::format("Sandbox{}", phase),
+                           now["message"].text(fmt::format("the phase is now {}", phase)));
+  }
+  co_return Result<>();
 }
 
 // A finalizer holds up the collection of what a Sandbox owns, but must not keep its pod running.
@@ -163,42 +212,74 @@ Task<Result<>> SandboxController::finalize(ObjectPtr sandbox) {
   co_return Result<>();
 }
 
-Task<Result<>> SandboxController::create_pod(ObjectPtr sandbox) {
-  CO_TRY_ASSIGN(const Json blueprint, blueprint_of(*sandbox, templates_));
-  for (const JsonView source : JsonView(blueprint)["volumeClaimTemplates"].items()) {
-    Object claim = make_volume_claim(*sandbox, source);
-    const ObjectPtr present = volume_claims_.find(claim.key());
-    if (!present) {
-      CO_TRY(co_await volume_claims_.create(std::move(claim)));
-    } else if (present->controller().present() && !present->controlled_by(*sandbox)) {
+Task<Result<>> SandboxController::create_volume_claims(ObjectPtr sandbox, JsonView templates) {
+  Store& store = context_.caches.store();
+  for (const JsonView source : templates.items()) {
+    const Object claim = make_volume_claim(*sandbox, source);
+    const auto created = co_await store.create(kinds::volume_claim(), claim);
+    if (created) continue;
+    if (!created.failed_with(Code::kAlreadyExists)) co_return created.error();
+    CO_TRY_ASSIGN(const ObjectPtr present, co_await store.get(kinds::volume_claim(), claim.key()));
+    if (present->controller().present() && !present->controlled_by(*sandbox)) {
       co_return fail(Code::kAlreadyExists, "the PersistentVolumeClaim {} has another owner",
                      quote(claim.name()));
     }
   }
-  const auto pod = co_await pods_.create(make_pod(*sandbox, blueprint, context_));
-  if (pod.failed_with(Code::kAlreadyExists)) co_return fail(Code::kConflict, "the cache is behind");
+  co_return Result<>();
+}
+
+Task<Result<>> SandboxController::create_pod(ObjectPtr sandbox) {
+  CO_TRY_ASSIGN(const Json blueprint, blueprint_of(*sandbox, templates_));
+  const ObjectPtr config =
+      injection_configs_.find({context_.settings.system_namespace, std::string(kInjectionConfig)});
+  CO_TRY_ASSIGN(Object wanted,
+                make_pod(*sandbox, blueprint, config ? (*config)["data"] : JsonView(), context_));
+  CO_TRY(co_await create_volume_claims(sandbox, JsonView(blueprint)["volumeClaimTemplates"]));
+  const auto pod = co_await pods_.create(std::move(wanted));
+  if (pod.failed_with(Code::kAlreadyExists)) {
+    // The cache holds only sandboxes' pods, so it would never show another's.
+    const auto present = co_await pods_.refresh(sandbox->key());
+    if (present && !pods_.find(sandbox->key())) {
+      co_return fail(Code::kAlreadyExists, "another pod has this sandbox's name");
+    }
+    co_return fail(Code::kConflict, "the cache is behind");
+  }
   CO_TRY(pod);
   co_return Result<>();
+}
+
+Task<Result<>> SandboxController::initialise(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
+  constexpr std::string_view kType = "RuntimeInitialized";
+  const JsonView agent = agent_status_of(*pod);
+  if (!agent["state"]["running"].present() || !wants_init(*sandbox) || pod->deleting()) {
+    co_return Result<>();
+  }
+  if (pod->annotation(pod::kAgentAnnotation).empty()) {
+    const Result<Json> blueprint = blueprint_of(*sandbox, templates_);
+    if (!blueprint || !has_agent(*blueprint, context_.pods)) co_return Result<>();
+  }
+  const PodAddress address{std::string(pod->uid()), pod->status()["podIP"].string(),
+                           context_.vault.init_secret(*sandbox)};
+  const Result<> told = co_await agents_.ensure(sandbox, address, agent["restartCount"].integer());
+  // Its claimer has done the same for a member of a pool, which is not worth a write of its own.
+  if (told && has_started(*sandbox) && !find_condition(status, kType).present() &&
+      status == sandbox->status().json()) {
+    co_return told;
+  }
+  const Condition initialized{std::string(kType), told.has_value(), told ? "Succeeded" : "Failed",
+                              told ? "" : told.error().message};
+  set_condition(status, initialized, context_.executor.now());
+  co_return told;
 }
 
 Task<Result<>> SandboxController::follow_pod(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
   record_address(status, *pod);
   if (sandbox->spec()["template"].present()) {
-    CO_TRY(co_await copy_metadata(pod, pod_metadata_of(sandbox->spec()), status));
+    CO_TRY(co_await copy_metadata(pod, wanted_pod_metadata(*sandbox), status));
   }
-  const JsonView agent = agent_status_of(*pod);
-  if (agent["state"]["running"].present() && wants_init(*sandbox) && !pod->deleting()) {
-    const PodAddress address{std::string(pod->uid()), pod->status()["podIP"].string(),
-                             context_.vault.init_secret(*sandbox)};
-    const Result<> told =
-        co_await agents_.ensure(sandbox, address, agent["restartCount"].integer());
-    const Condition initialized{"RuntimeInitialized", told.has_value(),
-                                told ? "Succeeded" : "Failed", told ? "" : told.error().message};
-    set_condition(status, initialized, context_.executor.now());
-    if (!told) {
-      report_unready(status, "PodReady", told.error().message);
-      co_return told;
-    }
+  if (const Result<> told = co_await initialise(sandbox, pod, status); !told) {
+    report_unready(status, "PodReady", told.error().message);
+    co_return told;
   }
   if (condition_holds(pod->status(), "Ready") && !pod->deleting()) {
     const Condition ready{"Ready", true, "PodReady", ""};
@@ -209,7 +290,9 @@ Task<Result<>> SandboxController::follow_pod(ObjectPtr sandbox, ObjectPtr pod, J
   } else if (std::string trouble = container_trouble(*pod); !trouble.empty()) {
     report_unready(status, "StartContainerFailed", std::move(trouble));
   } else {
-    report_unready(status, "PodReady", pod->status()["message"].string());
+    const JsonView unscheduled = find_condition(pod->status(), "PodScheduled")["message"];
+    report_unready(status, "PodReady",
+                   std::string(pod->status()["message"].text(unscheduled.text())));
   }
   co_return Result<>();
 }

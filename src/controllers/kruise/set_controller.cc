@@ -1,6 +1,7 @@
 #include "controllers/kruise/set_controller.h"
 
 #include "controllers/kruise/blueprint.h"
+#include "objects/admission.h"
 #include "objects/kruise.h"
 
 namespace sandbar::kruise {
@@ -28,7 +29,8 @@ SetController::SetController(const Context& context, Stock& stock)
       sandboxes_(context.caches.of(kinds::sandbox())),
       templates_(context.caches.of(kinds::sandbox_template())),
       sets_by_template_(sets_, referred_template),
-      queue_(context.executor, "sandbox set", kSetWorkers,
+      queue_(context.executor, "sandbox set",
+             context.settings.workers_for(kinds::sandbox_set(), kSetWorkers),
              std::bind_front(&SetController::reconcile, this)) {
   listening_.push_back(sets_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
     if (before && after && before->generation() == after->generation()) return;
@@ -67,10 +69,18 @@ void SetController::forget_failures(const Key& key) {
 }
 
 Task<Result<>> SetController::reconcile(Key key) {
-  const ObjectPtr set = sets_.find(key);
+  ObjectPtr set = sets_.find(key);
   if (!set || set->deleting()) co_return Result<>();
-  const Result<Json> blueprint = blueprint_of(*set, templates_);
-  const std::string revision = blueprint ? revision_of(*blueprint) : "";
+  Result<Json> blueprint = blueprint_of(*set, templates_);
+  if (auto sized = check_set_sizes(set->spec()); !sized) blueprint = sized.error();
+  if (const std::string alias = blueprint ? missing_revision_alias(*set, *blueprint) : "";
+      !alias.empty()) {
+    Object marked = *set;
+    marked.set_annotation(kRevisionAliasAnnotation, alias);
+    CO_TRY_ASSIGN(set, co_await sets_.update(std::move(marked)));
+  }
+  const std::string revision =
+      blueprint ? revision_for(*set, *blueprint) : set->status()["updateRevision"].string();
   Result<> outcome;
   if (blueprint) {
     outcome = co_await converge(set, *blueprint, revision);
@@ -78,7 +88,7 @@ Task<Result<>> SetController::reconcile(Key key) {
     outcome = blueprint.error();
   }
   CO_TRY(co_await sets_.set_status(set, status_of(*set, revision, outcome)));
-  // A missing template needs no retry: its arrival is an event.
+  // A missing template or a bad spec needs no retry: its mending is an event.
   co_return blueprint ? outcome : Result<>();
 }
 
@@ -96,8 +106,10 @@ Task<Result<>> SetController::converge(ObjectPtr set, const Json& blueprint,
   if (const JsonView limit = spec["scaleStrategy"]["maxUnavailable"]; limit.present()) {
     CO_TRY_ASSIGN(pool.start_budget, count_or_percent(limit, pool.wanted));
   }
-  CO_TRY_ASSIGN(pool.update_budget,
-                count_or_percent(spec["updateStrategy"]["maxUnavailable"], pool.wanted));
+  const JsonView budget = spec["updateStrategy"]["maxUnavailable"];
+  CO_TRY_ASSIGN(
+      pool.update_budget,
+      count_or_percent(budget.present() ? budget.json() : Json(kDefaultUpdateBudget), pool.wanted));
   const plan::PoolActions actions = plan::plan_pool(pool);
 
   // Each write below is an event, which brings the next round.

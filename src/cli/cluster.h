@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "controllers/context.h"
+#include "net/loop.h"
+
+// What every role needs on Kubernetes.
+namespace sandbar::cli {
+
+// The upstream systems whose kinds are served.
+struct Dialects {
+  bool kruise = true;
+  bool opensandbox = true;
+  bool agentsandbox = true;
+
+  [[nodiscard]] bool serves(const Kind& kind) const;
+};
+Flag dialects_flag(Dialects& dialects);
+
+struct ClusterOptions {
+  std::string kubeconfig;
+  std::string sandbox_namespace;  // Empty for all.
+  Dialects dialects;
+  Settings settings;
+  size_t client_qps = 3000;
+  size_t client_burst = 6000;
+  std::string agent_image;
+  std::string agent_pull_policy = "IfNotPresent";
+  std::string health_address = ":8081";
+  std::string metrics_address = "0";
+  bool metrics_secure = false;
+  std::string metrics_cert_folder;
+  std::string metrics_cert_name = "tls.crt";
+  std::string metrics_cert_key = "tls.key";
+  // Only one role may make the vault's Secret. The others wait for it.
+  bool makes_vault = false;
+};
+// With those for logging.
+std::vector<Flag> cluster_flags(ClusterOptions& options);
+
+// A role's connection to its cluster.
+class Cluster {
+ public:
+  virtual ~Cluster() = default;
+  virtual net::Loop& loop() = 0;
+  virtual Store& store() = 0;
+  // `caches` must outlive whatever is made from the result.
+  virtual Context context(Caches& caches) = 0;
+  // What /readyz says. False at first.
+  virtual void set_ready(bool ready) = 0;
+  // Ends at SIGTERM or SIGINT, after which the role winds up and returns. A signal that comes
+  // before this is called cancels the role instead.
+  virtual Task<> stop_requested() = 0;
+};
+
+// Serves the health and metrics ports, waits for the API server and the vault, and runs `role`.
+Result<> run_role(const ClusterOptions& options,
+                  const std::function<Task<Result<>>(Cluster&)>& role);
+
+}  // namespace sandbar::cli

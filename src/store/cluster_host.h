@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "net/loop.h"
+#include "store/pod_host.h"
+
+namespace sandbar {
+
+// Pods that a kubelet runs, reached at their own addresses.
+class ClusterHost final : public PodHost {
+ public:
+  struct AgentImage {
+    std::string name;
+    std::string pull_policy;
+  };
+
+  ClusterHost(net::Loop& loop, AgentImage image) : loop_(loop), image_(std::move(image)) {}
+
+  // A port that is bound to the pod's localhost is reached through its agent.
+  Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) override;
+  // An init container copies the agent in, and a postStart hook starts it. So the image needs no
+  // shell and keeps its own entrypoint, and the container is not running until the agent listens.
+  void install_agent(Object& pod) const override;
+  [[nodiscard]] bool agent_by_default() const override { return false; }
+
+ private:
+  net::Loop& loop_;
+  AgentImage image_;
+};
+
+}  // namespace sandbar
