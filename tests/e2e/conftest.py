@@ -1,4 +1,4 @@
-"""Fixtures. Tests in sdk/ use `endpoint` and never `server`, so that they suit a cluster too."""
+"""Fixtures. Those that a test uses decide where it runs: see `belongs`."""
 
 import contextlib
 import os
@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "cluster_harness")
 
-from harness import URL_VARIABLES, Server  # noqa: E402
+from cluster_harness import Cluster, Installed, ServerBeside  # noqa: E402
+from harness import BUSYBOX_IMAGE, URL_VARIABLES, Server, build_image  # noqa: E402
 
 running_servers = []
 
@@ -21,8 +22,36 @@ def routed_interfaces():
     return names - {"lo"}
 
 
-def pytest_configure():
-    if routed_interfaces():
+def on_the_clusters_network():
+    with contextlib.suppress(KeyError, OSError):
+        pid = int(Path(os.environ["CLUSTER_DIR"], "pid").read_text())
+        return os.path.samefile(f"/proc/{pid}/ns/net", "/proc/self/ns/net")
+    return False
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", choices=["charts", "serve", "no-node"], help="see tools/e2e")
+
+
+def belongs(test, mode):
+    fixtures = set(test.fixturenames)
+    if "charts" in fixtures:
+        return mode == "charts"
+    if "cluster" in fixtures:
+        return mode is not None
+    return mode is None or ("endpoint" in fixtures and not fixtures & {"server", "start_server"})
+
+
+def pytest_collection_modifyitems(config, items):
+    mode = config.getoption("cluster")
+    config.hook.pytest_deselected(items=[test for test in items if not belongs(test, mode)])
+    items[:] = [test for test in items if belongs(test, mode)]
+    # These disturb the installation, and so come last.
+    items.sort(key=lambda test: "charts" in test.fixturenames)
+
+
+def pytest_configure(config):
+    if not on_the_clusters_network() if config.getoption("cluster") else routed_interfaces():
         raise pytest.UsageError("these tests must not have a way to the network: use tools/e2e")
     # An SDK that lacks one of these URLs calls E2B's own service.
     for name in [name for name in os.environ if name.startswith("E2B_")]:
@@ -34,13 +63,13 @@ def pytest_configure():
 def pytest_runtest_makereport():
     report = yield
     if report.failed:
-        report.sections += [("end of the server's log", s.log[-3000:]) for s in running_servers]
+        report.sections += [("end of the server's log", s.log[-8000:]) for s in running_servers]
     return report
 
 
 @contextlib.contextmanager
-def serving(*flags, **options):
-    with Server(*flags, **options) as server:
+def serving(started):
+    with started as server:
         running_servers.append(server)
         try:
             yield server
@@ -49,9 +78,10 @@ def serving(*flags, **options):
 
 
 @pytest.fixture(scope="session")
-def server():
+def server(tmp_path_factory):
     """The embedded server that tests share, at which the SDKs' variables point."""
-    with serving() as shared:
+    with serving(Server()) as shared:
+        shared.load_image(BUSYBOX_IMAGE, build_image("busybox", tmp_path_factory.mktemp("image")))
         os.environ.update(shared.env)
         yield shared
 
@@ -60,12 +90,35 @@ def server():
 def start_server():
     """start_server(*flags) gives a server for this test alone. Use its create() for sandboxes."""
     with contextlib.ExitStack() as servers:
-        yield lambda *flags, **options: servers.enter_context(serving(*flags, **options))
+        yield lambda *flags, **options: servers.enter_context(serving(Server(*flags, **options)))
 
 
 @pytest.fixture(scope="session")
-def endpoint(server):
-    return server
+def cluster():
+    """The cluster alone. Sandbar is on it once `endpoint` has been asked for."""
+    return Cluster()
+
+
+@pytest.fixture(scope="session")
+def endpoint(request):
+    """Sandbar, wherever this run has it, with BASE_IMAGE, BUSYBOX_IMAGE and the template `base`."""
+    mode = request.config.getoption("cluster")
+    if mode is None:
+        yield request.getfixturevalue("server")
+        return
+    cluster = request.getfixturevalue("cluster")
+    start = (
+        contextlib.nullcontext(Installed(cluster)) if mode == "charts" else ServerBeside(cluster)
+    )
+    with serving(start) as running:
+        os.environ.update(running.env)
+        yield running
+
+
+@pytest.fixture(scope="session")
+def charts(endpoint):
+    """The endpoint, for a test that needs the charts: their webhooks, replicas or RBAC."""
+    return endpoint
 
 
 @pytest.fixture

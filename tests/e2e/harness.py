@@ -16,6 +16,7 @@ from e2b import CommandExitException, Sandbox
 REPO = Path(__file__).resolve().parents[2]
 SANDBAR = REPO / "build/bin/sandbar"
 BASE_IMAGE = "sandbar/base"
+BUSYBOX_IMAGE = "localhost/busybox:test"
 KRUISE = "agents.kruise.io/v1alpha1"
 URL_VARIABLES = ["E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"]
 EXPORTS = ["E2B_API_KEY", "E2B_DOMAIN", *URL_VARIABLES]
@@ -45,6 +46,13 @@ def sandbar(*args, stdin="", env=None, check=True):
     return result
 
 
+def build_image(recipe, folder):
+    """Runs a recipe of images/, and returns the archive's path."""
+    archive = folder / f"{recipe}.tar"
+    subprocess.run([REPO / "images" / recipe / "build", archive], check=True)
+    return archive
+
+
 def run(sandbox, command, **options):
     """The result of a command in a sandbox, whatever its exit code."""
     try:
@@ -66,6 +74,8 @@ def read_line(pipe, timeout=120):
 
 class Endpoint:
     """A Sandbar that runs anywhere, known by the variables that an SDK is given."""
+
+    on_cluster = False
 
     def __init__(self, env):
         self.env = env
@@ -122,6 +132,9 @@ class Endpoint:
 
     def delete(self, kind, name):
         self.cli("delete", kind, name)
+
+    def load_image(self, name, archive):
+        self.cli("image", "import", name, archive)
 
 
 class Server(Endpoint):

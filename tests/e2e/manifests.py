@@ -1,6 +1,6 @@
 """Builds the objects that tests apply."""
 
-from harness import BASE_IMAGE, KRUISE
+from harness import BASE_IMAGE, BUSYBOX_IMAGE, KRUISE
 
 
 def kruise(kind, name, **spec):
@@ -8,5 +8,10 @@ def kruise(kind, name, **spec):
 
 
 def pod_template(**container):
-    main = {"name": "main", "image": BASE_IMAGE, "command": ["sleep", "infinity"]} | container
+    main = {"name": "main", "image": BASE_IMAGE, "imagePullPolicy": "IfNotPresent"}
+    main |= {"command": ["sleep", "infinity"]} | container
     return {"spec": {"containers": [main], "terminationGracePeriodSeconds": 0}}
+
+
+def tiny_pod_template(**container):
+    return pod_template(**{"image": BUSYBOX_IMAGE, "command": ["sleep", "86400"]} | container)
