@@ -8,14 +8,11 @@
 #include "cli/base_template.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/front.h"
 #include "cli/images.h"
 #include "controllers/dialect.h"
 #include "controllers/kruise/blueprint.h"
 #include "controllers/kruise/controllers.h"
-#include "gateway/gateway.h"
-#include "gateway/sandbox_routes.h"
-#include "manager/object_api.h"
-#include "manager/sandbox_api.h"
 #include "manager/sandbox_view.h"
 #include "node/images/image_store.h"
 #include "node/node.h"
@@ -136,14 +133,11 @@ Task<Result<>> run_roles(net::Loop& loop, const ServeOptions& options, const Dat
   std::vector<std::unique_ptr<Dialect>> dialects;
   dialects.push_back(opensandbox::make_dialect(context));
   dialects.push_back(agentsandbox::make_dialect(context));
-  const manager::KeyRing keys(api_key);
-  manager::Router router(loop, keys);
-  manager::SandboxApi sandbox_api(context, controllers.allocator(),
-                                  std::bind_front(&node::Node::has_room, node.get()), router);
-  manager::ObjectApi object_api(loop, *store, router);
-  add_image_route(router, loop, data_dir);
-  const gateway::SandboxRoutes routes(caches.of(kinds::sandbox()), vault);
-  gateway::Gateway gateway(loop, routes, *node, connections);
+  FrontOptions front_options{.allocator = &controllers.allocator(),
+                             .has_room = std::bind_front(&node::Node::has_room, node.get())};
+  front_options.api.admin_key = api_key;
+  Front front(context, front_options);
+  add_image_route(front.router(), loop, data_dir);
 
   co_await caches.wait_synced();
   controllers.start();
@@ -151,9 +145,8 @@ Task<Result<>> run_roles(net::Loop& loop, const ServeOptions& options, const Dat
     if (dialect) dialect->start();
   }
   CO_TRY_ASSIGN(const net::Address address, net::local_address(listener.get()));
-  const auto handler = [&](net::Exchange& exchange) {
-    return gateway.claims(exchange.request()) ? gateway.serve(exchange) : router.serve(exchange);
-  };
+  front.start();
+  const auto handler = std::bind_front(&Front::serve, &front);
   CO_TRY_ASSIGN(const auto server, net::HttpServer::start(loop, std::move(listener), handler));
   log::info("serving on {}, with data in {}", address.to_string(), data_dir.path().native());
   std::ignore = print(export_lines(address, api_key));  // It serves even if nobody reads this.

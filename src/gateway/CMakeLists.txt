@@ -1,1 +1,1 @@
-sandbar_library(gateway sandbar_store)
+sandbar_library(gateway sandbar_controllers)

@@ -10,6 +10,7 @@
 namespace sandbar::gateway {
 
 inline constexpr std::string_view kSandboxIdHeader = "E2b-Sandbox-Id";
+inline constexpr std::string_view kTrafficTokenHeader = "E2B-Traffic-Access-Token";
 
 // Where a request says that it is going.
 struct Destination {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "store/pod_host.h"
 
@@ -14,6 +15,7 @@ struct Route {
   PodAddress pod;
   std::string access_token;   // For the agent's port. Empty if none was issued.
   std::string traffic_token;  // For every other port. Empty if they are public.
+  bool wants_jwt = false;     // An OpenKruise guard. Nothing can pass it here.
 };
 
 using RoutePtr = std::shared_ptr<const Route>;
@@ -27,6 +29,26 @@ class Routes {
   [[nodiscard]] virtual RoutePtr find(std::string_view id) const = 0;
   // The first for which `test` holds, or null.
   [[nodiscard]] virtual RoutePtr find_if(const std::function<bool(const Route&)>& test) const = 0;
+
+  // For a source that may be behind the store. After find() has failed, looks harder; an error
+  // means that it cannot tell. Anyone can cause either call, so their cost must be rationed.
+  virtual Task<Result<RoutePtr>> seek(std::string id);
+  // After find_if() has failed. Whether there are new routes to try.
+  virtual Task<bool> catch_up();
+};
+
+// Several sources, in the order added.
+class AllRoutes final : public Routes {
+ public:
+  void add(std::unique_ptr<Routes> source) { sources_.push_back(std::move(source)); }
+
+  [[nodiscard]] RoutePtr find(std::string_view id) const override;
+  [[nodiscard]] RoutePtr find_if(const std::function<bool(const Route&)>& test) const override;
+  Task<Result<RoutePtr>> seek(std::string id) override;
+  Task<bool> catch_up() override;
+
+ private:
+  std::vector<std::unique_ptr<Routes>> sources_;
 };
 
 }  // namespace sandbar::gateway

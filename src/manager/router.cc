@@ -27,6 +27,11 @@ std::optional<std::vector<std::string>> match_path(std::string_view pattern,
 
 }  // namespace
 
+void Router::add(Route route) {
+  const auto place = route.applies ? routes_.begin() : routes_.end();
+  routes_.insert(place, std::move(route));
+}
+
 Task<> Router::serve(net::Exchange& exchange) {
   Reply reply = co_await dispatch(exchange);
   if (!reply) {
@@ -55,6 +60,7 @@ Task<Reply> Router::dispatch(net::Exchange& exchange) {
         co_return fail(Code::kForbidden, "only the admin key may do this");
       }
       request.principal = *principal;
+      if (route.applies && !route.applies(request)) continue;
       if (!route.reads_own_body) {
         CO_TRY_ASSIGN(request.body, co_await read_json(exchange));
       }

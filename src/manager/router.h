@@ -30,6 +30,9 @@ struct Route {
   // One that answers through the exchange itself gives a response with status 0.
   std::function<Task<Reply>(Request&)> handler;
   bool reads_own_body = false;
+  // If set, the route takes only the requests for which this holds, and is tried before those that
+  // take all. It is shown the principal and the arguments, but no body.
+  std::function<bool(const Request&)> applies;
 };
 
 // Finds a request's route, checks its key, reads its JSON, and turns errors into responses.
@@ -40,7 +43,7 @@ class Router {
 
   Router(Executor& executor, const KeyRing& keys) : executor_(executor), keys_(keys) {}
 
-  void add(Route route) { routes_.push_back(std::move(route)); }
+  void add(Route route);
   Task<> serve(net::Exchange& exchange);
 
  private:

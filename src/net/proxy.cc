@@ -146,6 +146,7 @@ Task<Result<>> Proxy::forward(Exchange& exchange, RequestHead request, Upstream 
     if (reusable) visit.keep(std::move(stream));
     if (!stale || !repeatable) co_return outcome;
     stream = nullptr;
+    if (upstream.redial) upstream.dial = upstream.redial;
   }
 }
 

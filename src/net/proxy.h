@@ -12,6 +12,8 @@ struct Upstream {
   std::string peer;  // With `port`, tells which connections may be reused.
   uint16_t port = 0;
   std::function<Task<Result<StreamPtr>>()> dial;
+  // If set, it is used instead when a request is sent for the second time.
+  std::function<Task<Result<StreamPtr>>()> redial;
 };
 
 // A reverse proxy that streams both ways at once, holding at most one piece of each body.

@@ -44,6 +44,7 @@ std::string signed_url(const std::string& id, const std::string& operation = "re
 class GatewayTest : public net::LoopbackTest, public PodHost {
  protected:
   GatewayTest() {
+    gateway.add(std::move(owned_routes));
     routes.add("open");
     routes.add("closed", "traffic");
   }
@@ -65,7 +66,9 @@ class GatewayTest : public net::LoopbackTest, public PodHost {
   }
 
   Task<> act_as_front(net::Exchange& exchange) {
-    if (gateway.claims(exchange.request())) co_return co_await gateway.serve(exchange);
+    if (Protocol* protocol = gateway.protocol_of(exchange.request())) {
+      co_return co_await gateway.serve(*protocol, exchange);
+    }
     (void)co_await exchange.respond(net::error_response(404, "the API"));
   }
 
@@ -74,11 +77,12 @@ class GatewayTest : public net::LoopbackTest, public PodHost {
     return ask(front.address, request(std::move(method), std::move(target), fields), body);
   }
 
-  FixedRoutes routes;
+  std::unique_ptr<FixedRoutes> owned_routes = std::make_unique<FixedRoutes>();
+  FixedRoutes& routes = *owned_routes;
   std::vector<std::string> dialled;
   net::RequestHead seen;
   net::ConnectionPool connections{loop};
-  Gateway gateway{loop, routes, *this, connections};
+  Gateway gateway{loop, *this, connections, Limits{.connections = 8, .pending = 4, .retries = 1}};
   Server sandbox = serve([this](net::Exchange& exchange) { return act_as_sandbox(exchange); });
   Server front = serve([this](net::Exchange& exchange) { return act_as_front(exchange); });
 };

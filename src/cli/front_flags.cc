@@ -1,0 +1,67 @@
+#include "cli/front.h"
+
+namespace sandbar::cli {
+namespace {
+
+// With a port and 20 characters of our own, an id must fit a DNS label.
+constexpr size_t kLongestIdPrefix = 37;
+
+Result<> set_id_prefix(std::string& prefix, std::string_view text) {
+  if (text.size() > kLongestIdPrefix || text.starts_with('-') ||
+      text.find("--") != std::string_view::npos ||
+      text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string_view::npos) {
+    return fail(Code::kInvalid,
+                "must be up to {} lower-case letters, digits and single dashes, with no dash first",
+                kLongestIdPrefix);
+  }
+  prefix = text;
+  return {};
+}
+
+Result<> set_longest_timeout(Duration& longest, std::string_view text) {
+  const int32_t seconds = parse_number<int32_t>(text).value_or(0);
+  if (seconds < 1)
+    return fail(Code::kInvalid, "{} is not a positive count of seconds", quote(text));
+  longest = std::chrono::seconds(seconds);
+  return {};
+}
+
+Flag positive_flag(std::string names, std::string help, size_t& value) {
+  Flag made = flag(std::move(names), std::move(help), value);
+  made.set = [set = made.set, &value](std::string_view text) -> Result<> {
+    TRY(set(text));
+    if (value == 0) return fail(Code::kInvalid, "must be at least 1");
+    return {};
+  };
+  return made;
+}
+
+}  // namespace
+
+std::vector<Flag> api_flags(FrontOptions& options) {
+  manager::Options& api = options.api;
+  return {
+      flag("--e2b-enable-auth", "Ask for an API key", api.check_keys),
+      flag("--e2b-domain", "The domain told to clients, instead of the one they asked at",
+           api.domain),
+      {"--e2b-max-timeout", "The longest timeout of a sandbox, in seconds (2592000)",
+       std::bind_front(set_longest_timeout, std::ref(api.longest_timeout))},
+      {"--short-sandbox-id-prefix", "What new sandboxes' ids begin with",
+       std::bind_front(set_id_prefix, std::ref(api.id_prefix))},
+      flag("--kruise-compat", "Answer as OpenKruise does outside /kruise/api too",
+           api.kruise_everywhere),
+  };
+}
+
+std::vector<Flag> gateway_flags(FrontOptions& options) {
+  gateway::Limits& limits = options.limits;
+  return {
+      positive_flag("--max-requests", "Requests for sandboxes under way", limits.requests),
+      positive_flag("--max-connections", "Connections to sandboxes in use", limits.connections),
+      positive_flag("--max-pending-requests", "Requests that wait for a connection",
+                    limits.pending),
+      flag("--max-retries", "Requests that wait for a second connection", limits.retries),
+  };
+}
+
+}  // namespace sandbar::cli

@@ -1,0 +1,121 @@
+#include "gateway/e2b_protocol.h"
+
+#include "base/digest.h"
+#include "base/envd.h"
+#include "gateway/destination.h"
+#include "net/envd_signature.h"
+
+namespace sandbar::gateway {
+namespace {
+
+// The SDKs tell these failures apart by fragments of their messages.
+net::Response bad_gateway(const Destination& destination, const Error& error) {
+  JsonObject body{{"code", 502}, {"message", "The sandbox was not found"}};
+  body["sandboxId"] = destination.sandbox_id;
+  if (error.code != Code::kNotFound) {
+    body["message"] = error.code == Code::kRefused
+                          ? "The sandbox is running but port is not open"
+                          : "The sandbox gave no valid answer: " + error.message;
+    body["port"] = destination.port;
+  }
+  return net::json_response(502, body);
+}
+
+// A browser's preflight carries neither the routing headers nor the tokens of the request that it
+// asks about. If that leaves no sandbox to ask, the gateway answers.
+bool is_preflight_for_routing_headers(const net::RequestHead& request) {
+  return request.method == "OPTIONS" &&
+         request.headers.lists("Access-Control-Request-Headers", kSandboxIdHeader);
+}
+
+net::Response allow_preflight(const net::RequestHead& request) {
+  net::Response response{.status = 204};
+  response.headers.add("Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE");
+  response.headers.add("Access-Control-Allow-Headers",
+                       request.headers.get("Access-Control-Request-Headers"));
+  response.headers.add("Access-Control-Max-Age", "7200");
+  return response;
+}
+
+// `request` is as the sandbox would get it.
+Result<> check_access(const net::RequestHead& request, const Route& route, uint16_t port,
+                      Time now) {
+  if (route.wants_jwt) {
+    return fail(Code::kUnavailable, "The sandbox asks for JWTs, which this release cannot verify");
+  }
+  if (port == envd::kPort) return net::check_envd_access(request, route.access_token, now);
+  const std::string_view shown = request.headers.get(kTrafficTokenHeader);
+  if (route.traffic_token.empty() || secrets_equal(shown, route.traffic_token)) return {};
+  return fail(Code::kForbidden, "The sandbox takes no public traffic, and the {} header is {}",
+              kTrafficTokenHeader, shown.empty() ? "missing" : "invalid");
+}
+
+}  // namespace
+
+net::Response for_any_origin(net::Response response) {
+  response.headers.add("Access-Control-Allow-Origin", "*");
+  response.headers.add("Access-Control-Expose-Headers", "Retry-After");
+  return response;
+}
+
+bool E2bProtocol::claims(const net::RequestHead& request) const {
+  return destination_of(request).has_value() || is_preflight_for_routing_headers(request);
+}
+
+Task<> E2bProtocol::serve(net::Exchange& exchange) {
+  std::optional<net::Response> own = co_await handle(exchange);
+  if (!own) co_return;
+  metrics::Counter("sandbar_gateway_own_answers_total",
+                   "Requests for sandboxes that the gateway answered itself",
+                   {{"status", std::to_string(own->status)}})
+      .add();
+  std::ignore = co_await exchange.respond(for_any_origin(std::move(*own)));
+}
+
+Task<std::optional<net::Response>> E2bProtocol::handle(net::Exchange& exchange) {
+  const net::RequestHead& original = exchange.request();
+  std::optional<Result<Destination>> named = destination_of(original);
+  if (!named) co_return allow_preflight(original);
+  if (!*named) co_return net::error_response(named->error());
+  Destination& destination = **named;
+
+  RoutePtr route;
+  if (destination.sandbox_id.empty()) {
+    if (original.method == "OPTIONS") co_return allow_preflight(original);
+    Result<RoutePtr> signer = co_await find_signer(original);
+    if (!signer) co_return net::error_response(signer.error());
+    route = std::move(*signer);
+    destination.sandbox_id = route->sandbox_id;
+  } else if (route = routes_.find(destination.sandbox_id); !route) {
+    Result<RoutePtr> sought = co_await routes_.seek(destination.sandbox_id);
+    if (!sought) co_return net::error_response(503, sought.error().message);
+    if (!*sought) co_return bad_gateway(destination, Error{Code::kNotFound});
+    route = std::move(*sought);
+  }
+
+  net::RequestHead request{original.method, std::move(destination.target), original.headers};
+  const Result<> allowed = check_access(request, *route, destination.port, executor_.now());
+  if (!allowed) co_return net::error_response(allowed.error());
+
+  const Result<> forwarded =
+      co_await carrier_.forward(exchange, std::move(request), route->pod, destination.port);
+  if (forwarded) co_return std::nullopt;
+  const Error error = forwarded.error();
+  if (error.code == Code::kExhausted) co_return net::error_response(503, error.message);
+  if (error.code == Code::kForbidden) co_return net::error_response(error);
+  // A sandbox that is killed under a request fails it in any number of ways.
+  const bool gone = routes_.find(destination.sandbox_id) == nullptr;
+  co_return bad_gateway(destination, gone ? Error{Code::kNotFound} : error);
+}
+
+Task<Result<RoutePtr>> E2bProtocol::find_signer(const net::RequestHead& request) {
+  Result<RoutePtr> signer = signers_.find(request, executor_.now());
+  if (!signer.failed_with(Code::kUnauthenticated) ||
+      !net::SignedUrl::of(request, executor_.now())) {
+    co_return signer;
+  }
+  if (co_await routes_.catch_up()) signer = signers_.find(request, executor_.now());
+  co_return signer;
+}
+
+}  // namespace sandbar::gateway
