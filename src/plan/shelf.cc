@@ -19,4 +19,11 @@ std::optional<std::string> Shelf::take_oldest() {
   return name;
 }
 
+std::optional<std::string> Shelf::take_newest() {
+  if (order_.empty()) return std::nullopt;
+  std::string name = order_.back();
+  remove(name);
+  return name;
+}
+
 }  // namespace sandbar::plan

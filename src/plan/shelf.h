@@ -19,6 +19,7 @@ class Shelf {
   void add(std::string_view name);
   void remove(std::string_view name);
   std::optional<std::string> take_oldest();
+  std::optional<std::string> take_newest();
 
   [[nodiscard]] size_t size() const { return order_.size(); }
 

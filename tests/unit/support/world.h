@@ -64,7 +64,8 @@ class PaperNode final : public PodHost {
     if (pod->deleting()) co_return co_await pods_.remove(pod, at_once);
     const std::string_view image = pod->spec()["containers"].at(0)["image"].text();
     std::string_view status =
-        "{phase: Running, podIP: 192.0.2.1, conditions: [{type: Ready, status: 'True'}], "
+        "{phase: Running, podIP: 192.0.2.1, podIPs: [{ip: 192.0.2.1}], "
+        "conditions: [{type: Ready, status: 'True'}], "
         "containerStatuses: [{name: main, restartCount: 0, state: {running: {}}}]}";
     if (image == "unready") status = "{phase: Running}";
     if (image == "crashing") status = "{phase: Failed}";
