@@ -37,9 +37,9 @@ std::vector<std::vector<std::string_view>> account_rows(std::string_view text, s
   return rows;
 }
 
-// A pod's fsGroup and supplementalGroups, which its first process is started with.
+// A pod's fsGroup and supplementalGroups, which the agent is started with.
 std::vector<gid_t> container_groups() {
-  std::vector<gid_t> groups(::getpid() == 1 ? std::max(::getgroups(0, nullptr), 0) : 0);
+  std::vector<gid_t> groups(std::max(::getgroups(0, nullptr), 0));
   if (::getgroups(static_cast<int>(groups.size()), groups.data()) < 0) return {};
   std::erase(groups, 0);
   return groups;

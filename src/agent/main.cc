@@ -10,6 +10,7 @@
 
 #include "agent/api.h"
 #include "agent/bounds.h"
+#include "agent/injection.h"
 #include "agent/tunnel.h"
 
 namespace sandbar::agent {
@@ -66,8 +67,7 @@ void handle_signal(std::optional<pid_t> command, int signal, pid_t sender) {
 }
 
 // Returns only if the agent cannot start.
-Result<int> serve(const Options& options) {
-  TRY(seal_descriptors());
+Result<int> serve(const Options& options, const std::function<void()>& ready) {
   TRY_ASSIGN(Fd listener, open_listener(options));
   ::prctl(PR_SET_NAME, "sandbar-agent");  // It may have been run from a descriptor.
   ::umask(022);
@@ -77,8 +77,9 @@ Result<int> serve(const Options& options) {
 
   net::Loop loop;
   std::optional<pid_t> command;
-  TRY_ASSIGN(const auto reaper, Reaper::start(loop, [&command](int signal, pid_t sender) {
-               handle_signal(command, signal, sender);
+  TRY_ASSIGN(const auto reaper, Reaper::start(loop, [&](int signal, pid_t sender) {
+               // Nothing would start a daemon again, and it ends with its container.
+               if (!options.daemon) handle_signal(command, signal, sender);
              }));
   Settings settings(options, own_environment());
   Api api(loop, *reaper, settings);
@@ -96,8 +97,29 @@ Result<int> serve(const Options& options) {
     command = *started;
     reaper->on_exit(*started, exit_like);
   }
+  ready();
   loop.run();
   return 0;
+}
+
+// As a postStart hook, which has the container's user and working directory.
+int run_as_hook(Options options) {
+  std::vector<std::string> hook = std::exchange(options.command, {});
+  std::error_code unknown;
+  if (options.workdir.empty()) options.workdir = std::filesystem::current_path(unknown);
+  const Result<> started = start_daemon([&](const std::function<void()>& ready) -> Result<> {
+    TRY(serve(options, ready));
+    return {};
+  });
+  if (!started) return complain(started.error(), 1);
+  return hook.empty() ? 0 : complain(become_command(std::move(hook)), kCannotRunStatus);
+}
+
+// The first process of a pid namespace that a pod's containers share. The kernel reaps for it.
+[[noreturn]] void hold_pid_namespace() {
+  ::prctl(PR_SET_NAME, "pause");
+  std::ignore = std::signal(SIGCHLD, SIG_IGN);
+  for (;;) ::pause();
 }
 
 int run(const std::vector<std::string>& words) {
@@ -107,7 +129,14 @@ int run(const std::vector<std::string>& words) {
                     kUsageStatus);
   }
   if (options->help) return write_all(STDOUT_FILENO, kUsage) ? 0 : 1;
-  const Result<int> status = serve(*options);
+  if (options->pause) hold_pid_namespace();
+  if (!options->install.empty()) {
+    const Result<> installed = install_in(options->install);
+    return installed ? 0 : complain(installed.error(), 1);
+  }
+  if (const Result<> sealed = seal_descriptors(); !sealed) return complain(sealed.error(), 1);
+  if (options->daemon) return run_as_hook(*options);
+  const Result<int> status = serve(*options, [] {});
   return status ? *status : complain(status.error(), 1);
 }
 

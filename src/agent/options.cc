@@ -11,6 +11,9 @@ Result<> set_option(Options& options, std::string_view name, std::string_view va
     options.user = value;
   } else if (name == "--workdir") {
     options.workdir = value;
+  } else if (name == "--install") {
+    if (value.empty()) return fail(Code::kInvalid, "--install needs a folder");
+    options.install = value;
   } else if (name == "--listen") {
     TRY_ASSIGN(options.listen, net::Address::parse(value));
   } else {
@@ -38,8 +41,12 @@ Result<Options> parse_options(std::span<const std::string> words) {
       options.help = true;
     } else if (*word == "--mux-stdio") {
       options.mux_stdio = true;
-    } else if (name != "--user" && name != "--workdir" && name != "--listen" &&
-               name != "--listen-fd") {
+    } else if (*word == "--daemon") {
+      options.daemon = true;
+    } else if (*word == "--pause") {
+      options.pause = true;
+    } else if (name != "--install" && name != "--user" && name != "--workdir" &&
+               name != "--listen" && name != "--listen-fd") {
       return fail(Code::kInvalid, "unknown option {}", quote(*word));
     } else if (name.size() < word->size()) {
       TRY(set_option(options, name, value));
@@ -51,6 +58,9 @@ Result<Options> parse_options(std::span<const std::string> words) {
   }
   if (has_address && options.listen_fd) {
     return fail(Code::kInvalid, "give --listen or --listen-fd, not both");
+  }
+  if (options.daemon && options.mux_stdio) {
+    return fail(Code::kInvalid, "a daemon has no standard streams for --mux-stdio");
   }
   return options;
 }

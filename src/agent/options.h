@@ -13,10 +13,15 @@ namespace sandbar::agent {
 
 inline constexpr std::string_view kUsage =
     "usage: sandbar-agent [--listen-fd N | --listen HOST:PORT] [--mux-stdio]\n"
-    "                     [--user NAME|UID[:GID]] [--workdir DIR] [-- COMMAND...]\n";
+    "                     [--user NAME|UID[:GID]] [--workdir DIR] [-- COMMAND...]\n"
+    "       sandbar-agent --daemon [OPTIONS...] [-- HOOK...]\n"
+    "       sandbar-agent --install DIR | --pause\n";
 
 struct Options {
   bool help = false;
+  bool daemon = false;
+  bool pause = false;
+  std::string install;
   std::optional<int> listen_fd;
   net::Address listen{"0.0.0.0", envd::kPort};
   bool mux_stdio = false;
