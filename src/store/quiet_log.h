@@ -15,7 +15,8 @@ class QuietLog {
   explicit QuietLog(Executor& executor, Duration interval = 30s)
       : executor_(executor), interval_(interval) {}
 
-  void warn(std::string_view topic, std::string_view text);
+  // Whether the line was written.
+  bool warn(std::string_view topic, std::string_view text);
 
  private:
   struct Topic {

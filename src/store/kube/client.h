@@ -24,6 +24,7 @@ struct ClientOptions {
   int burst = 0;
   Duration connect_time = 10s;
   Duration request_time = 30s;    // For one attempt.
+  Duration settle_time = 15s;     // How long to go on asking what became of a write in doubt.
   Duration watch_time = 5min;     // The server is asked to end a watch after one to two of these.
   Duration watch_silence = 150s;  // A healthy server sends a bookmark each minute.
 };

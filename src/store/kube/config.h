@@ -30,6 +30,7 @@ struct ExecPlugin {
   StringMap env;  // On top of ours, with KUBERNETES_EXEC_INFO.
   std::string api_version;
   std::string install_hint;
+  Duration time_limit = 60s;
 };
 
 // How to reach one cluster, and as whom.
@@ -43,6 +44,7 @@ struct Config {
   std::string token;
   // These are read again every minute and after a 401, since they rotate.
   Path token_file;
+  Path authorities_file;
   Path certificate_file;
   Path key_file;
   std::optional<ExecPlugin> exec;

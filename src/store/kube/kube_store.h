@@ -10,9 +10,10 @@ namespace sandbar::kube {
 // The Store of a Kubernetes cluster. Watches recover from every fault by themselves; until one
 // has listed, its watcher hears nothing and the log says why. Objects come without managedFields.
 //
-// Beyond Store's failures: kUnauthenticated, kExhausted (throttled for too long), kUnsupported (the
-// kind's CRD is not installed) and kTimeout. After kTimeout or kUnavailable a write may have taken
-// effect. `client` must outlive it, and it its watches.
+// Beyond Store's failures: kExhausted (throttled for too long), kUnsupported (the kind's CRD is not
+// installed) and kTimeout. A write whose answer is lost is sent again until its outcome is known,
+// and never takes effect twice; if that cannot be found out in time, its error says so. `client`
+// must outlive the store, and the store its watches.
 //
 // Lists and watches that name no namespace keep to `only_namespace`, if there is one.
 std::unique_ptr<Store> open_store(Executor& executor, Client& client,
