@@ -5,4 +5,5 @@ add_executable(sandbar main.cc)
 target_link_libraries(sandbar PRIVATE sandbar_cli CLI11::CLI11)
 # It only reads the command line, and CLI11 takes a minute to optimise.
 target_compile_options(sandbar PRIVATE -O0)
-target_compile_definitions(sandbar PRIVATE SANDBAR_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(command.cc PROPERTIES
+                            COMPILE_DEFINITIONS SANDBAR_VERSION="${PROJECT_VERSION}")

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/logging.h"
 #include "controllers/context.h"
 #include "net/loop.h"
 
@@ -17,16 +19,20 @@ struct Dialects {
   bool opensandbox = true;
   bool agentsandbox = true;
 
+  [[nodiscard]] std::set<std::string, std::less<>> names() const;
+  [[nodiscard]] bool has(std::string_view name) const;
   [[nodiscard]] bool serves(const Kind& kind) const;
 };
 Flag dialects_flag(Dialects& dialects);
 
 struct ClusterOptions {
+  std::string role = "server";  // As the API server and Events name it.
   std::string kubeconfig;
+  LogOptions logging;
   std::string sandbox_namespace;  // Empty for all.
   Dialects dialects;
   Settings settings;
-  size_t client_qps = 3000;
+  double client_qps = 3000;
   size_t client_burst = 6000;
   std::string agent_image;
   std::string agent_pull_policy = "IfNotPresent";
@@ -57,8 +63,9 @@ class Cluster {
   virtual Task<> stop_requested() = 0;
 };
 
+using Role = std::function<Task<Result<>>(Cluster&)>;
+
 // Serves the health and metrics ports, waits for the API server and the vault, and runs `role`.
-Result<> run_role(const ClusterOptions& options,
-                  const std::function<Task<Result<>>(Cluster&)>& role);
+Result<> run_role(const ClusterOptions& options, const Role& role);
 
 }  // namespace sandbar::cli

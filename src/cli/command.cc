@@ -11,6 +11,8 @@ std::string with_default(std::string help, std::string_view value) {
 
 }  // namespace
 
+const std::string_view kVersion = SANDBAR_VERSION;
+
 Flag flag(std::string names, std::string help, std::string& value) {
   return {std::move(names), with_default(std::move(help), value),
           [&value](std::string_view text) -> Result<> {

@@ -11,6 +11,9 @@
 // Commands as plain values, so that main.cc alone pays for compiling CLI11.
 namespace sandbar::cli {
 
+// The release, such as "0.1.0".
+extern const std::string_view kVersion;
+
 struct Flag {
   enum class Takes : uint8_t { kValue, kSwitch, kValues };
 

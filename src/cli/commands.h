@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,16 +11,8 @@ namespace sandbar::cli {
 inline constexpr std::string_view kDefaultAddress = "127.0.0.1:7788";
 inline constexpr std::string_view kDefaultDataDir = "/var/lib/sandbar";
 
-struct ServeOptions {
-  std::string listen{kDefaultAddress};
-  std::string data_dir{kDefaultDataDir};
-  std::string api_key;
-  std::optional<int> pool;
-  std::vector<std::string> allow;
-  std::string disk_reserve = "1Gi";
-};
-Result<> serve(const ServeOptions& options);
-
+Command serve_command();
+Command controller_command();
 Command crds_command();
 std::vector<Command> batch_commands();
 

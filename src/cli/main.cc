@@ -1,7 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <functional>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "node/node.h"
@@ -11,7 +10,6 @@ namespace {
 
 struct Invocation {
   std::function<Result<>()> command;
-  ServeOptions serve;
   ObjectOptions objects;
   std::string data_dir;
   std::string image;
@@ -56,34 +54,6 @@ void add(CLI::App& app, Invocation& call, const Command& command) {
   }
   CLI::App* added = add_command(*parent, call, std::string(word), command.summary, command.run);
   for (const Flag& flag : command.flags) add_flag(*added, flag);
-}
-
-void add_serve(CLI::App& app, Invocation& call) {
-  ServeOptions& options = call.serve;
-  CLI::App* command = add_command(app, call, "serve", "Run the API, the gateway and the sandboxes",
-                                  [&] { return serve(options); });
-  command->add_option("--listen", options.listen, "Address to serve on; port 0 takes a free one")
-      ->capture_default_str();
-  command->add_option("--data-dir", options.data_dir, "Folder for all state")
-      ->capture_default_str();
-  command
-      ->add_option("--api-key", options.api_key, "The admin key, instead of the folder's admin.key")
-      ->envname("SANDBAR_API_KEY");
-  command->add_option("--pool", options.pool, "Sandboxes of `base` to keep warm (4 at first)")
-      ->check(CLI::Range(0, 10'000));
-  command->add_option("--allow", options.allow, "Let pods break isolation in these ways")
-      ->delimiter(',')
-      ->check(CLI::IsMember({"hostPath", "privileged", "hostNamespaces"}));
-  command
-      ->add_option("--disk-reserve", options.disk_reserve,
-                   "Make no sandbox while less disk than this is free")
-      ->capture_default_str();
-  const std::vector<std::string> levels{"debug", "info", "warn", "error"};
-  const auto set_level = [levels](const std::string& name) {
-    log::set_level(static_cast<log::Level>(std::ranges::find(levels, name) - levels.begin()));
-  };
-  command->add_option_function<std::string>("--log-level", set_level, "Least level to log (info)")
-      ->check(CLI::IsMember(levels));
 }
 
 void add_object_commands(CLI::App& app, Invocation& call) {
@@ -135,12 +105,13 @@ void add_folder_commands(CLI::App& app, Invocation& call) {
 
 int run_command_line(int argc, char** argv) {
   CLI::App app("Sandbar hands AI agents isolated Linux sandboxes.", "sandbar");
-  app.set_version_flag("--version", "sandbar " SANDBAR_VERSION);
+  app.set_version_flag("--version", fmt::format("sandbar {}", kVersion));
   app.require_subcommand(0, 1);
   Invocation call;
-  add_serve(app, call);
+  add(app, call, serve_command());
   add_object_commands(app, call);
   add_folder_commands(app, call);
+  add(app, call, controller_command());
   add(app, call, crds_command());
   for (const Command& command : batch_commands()) add(app, call, command);
   try {

@@ -1,90 +1,16 @@
-#include <sys/resource.h>
-#include <sys/signalfd.h>
+#include "cli/serve.h"
 
-#include <csignal>
+#include <algorithm>
 
-#include "base/encoding.h"
 #include "base/log.h"
-#include "cli/base_template.h"
-#include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/front.h"
-#include "cli/images.h"
-#include "controllers/dialect.h"
-#include "controllers/kruise/blueprint.h"
-#include "controllers/kruise/controllers.h"
+#include "manager/keys.h"
 #include "manager/sandbox_view.h"
-#include "node/images/image_store.h"
-#include "node/node.h"
-#include "node/spec/container.h"
-#include "objects/pod.h"
-#include "objects/quantity.h"
-#include "store/embedded/embedded_store.h"
 
 namespace sandbar::cli {
 namespace {
 
-Path program_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
-
-Result<node::Options> node_options_of(const ServeOptions& options) {
-  const auto allows = [&](std::string_view what) {
-    return std::ranges::count(options.allow, what) > 0;
-  };
-  const auto reserve = quantity_units(Json(options.disk_reserve));
-  if (!reserve) return reserve.error().within("--disk-reserve");
-  return node::Options{
-      .agent = program_folder() / "sandbar-agent",
-      .policy = {allows("hostPath"), allows("privileged"), allows("hostNamespaces")},
-      .disk_reserve = static_cast<uint64_t>(*reserve)};
-}
-
-// Refuses a template when it is applied, rather than when a pod is first made from it.
-Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Object& object,
-                        const Object* before) {
-  if (before != nullptr && &kind == &kinds::sandbox()) return {};  // Its pod cannot change.
-  if (&kind == &kinds::volume_claim()) return node::check_claim_spec(object.spec());
-  for (const JsonView claim : object.spec()["volumeClaimTemplates"].items()) {
-    if (auto checked = node::check_claim_spec(claim["spec"]); !checked) {
-      return checked.error().within("spec.volumeClaimTemplates");
-    }
-  }
-  const JsonView spec = &kind == &kinds::pod() ? object.spec() : object.spec()["template"]["spec"];
-  if (!spec.present()) return {};
-  const std::string_view agent = &kind == &kinds::pod() ? object.annotation(pod::kAgentAnnotation)
-                                                        : kruise::agent_container_of(object.spec());
-  for (const JsonView container : spec["containers"].items()) {
-    if (container["name"].text() == agent) TRY(node::check_agent_container(container));
-  }
-  return node::check_pod_spec(spec, policy);
-}
-
-Result<> import_base_image(const DataDir& data_dir) {
-  const Path archive = program_folder().parent_path() / "share/sandbar/base.tar";
-  if (std::filesystem::exists(archive)) return import_into(data_dir, kBaseImage, archive);
-  if (node::ImageStore(data_dir.images()).find(kBaseImage)) return {};
-  return fail(Code::kNotFound, "the base image is missing: `make build` puts it at {}",
-              archive.native());
-}
-
-// Each sandbox and each connection costs a descriptor.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-// From here on, these signals are read from the descriptor.
-Result<Fd> catch_stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  Fd fd(::signalfd(-1, &signals, SFD_CLOEXEC));
-  if (!fd) return os_fail("wait for signals");
-  return fd;
-}
+constexpr size_t kLargestBasePool = 10'000;
 
 std::string shell_word(std::string_view text) {
   const bool plain = std::ranges::all_of(text, [](unsigned char c) {
@@ -105,85 +31,119 @@ std::string export_lines(net::Address address, std::string_view key) {
       shell_word(key), shell_word(manager::domain_for(address.to_string())), url);
 }
 
-// Every role in one process, on one thread.
-Task<Result<>> run_roles(net::Loop& loop, const ServeOptions& options, const DataDir& data_dir,
-                         node::Options node_options, Fd listener) {
-  std::string api_key = options.api_key;
-  if (api_key.empty()) {
-    CO_TRY_ASSIGN(api_key,
-                  data_dir.secret("admin.key", [&] { return manager::make_api_key(loop); }));
+Task<Result<>> serve_cluster(const ServeOptions& options, Fd& listener, Cluster& cluster) {
+  FrontOptions chosen = options.front;
+  chosen.replicated = true;
+  if (chosen.api.admin_key.empty()) {
+    CO_TRY_ASSIGN(const DataDir data_dir, DataDir::open_or_create(options.data_dir));
+    CO_TRY_ASSIGN(chosen.api.admin_key, admin_key_of(options, data_dir, cluster.loop()));
   }
-  CO_TRY_ASSIGN(std::string vault_key,
-                data_dir.secret("vault.key", [&] { return to_hex(loop.random_bytes(32)); }));
-  const Vault vault(std::move(vault_key));
-  const StoreHooks hooks{.admit = std::bind_front(check_for_node, node_options.policy)};
-  CO_TRY_ASSIGN(const auto store, open_embedded_store(loop, data_dir.store_file(), hooks));
-  CO_TRY(co_await ensure_base_template(*store, options.pool));
-  CO_TRY_ASSIGN(Fd signals, catch_stop_signals());
-  CO_TRY_ASSIGN(net::AsyncFd stop, net::AsyncFd::adopt(loop, std::move(signals)));
-
-  Caches caches(loop, *store);
-  CO_TRY_ASSIGN(const auto node, node::Node::start(loop, caches, std::move(node_options)));
-  net::ConnectionPool connections(loop);
-  LoggedEvents events;
-  const Settings settings;
-  const Context context{loop, caches, *node, connections, vault, events, settings};
-  kruise::Controllers controllers(context);
-
-  std::vector<std::unique_ptr<Dialect>> dialects;
-  dialects.push_back(opensandbox::make_dialect(context));
-  dialects.push_back(agentsandbox::make_dialect(context));
-  FrontOptions front_options{.allocator = &controllers.allocator(),
-                             .has_room = std::bind_front(&node::Node::has_room, node.get())};
-  front_options.api.admin_key = api_key;
-  Front front(context, front_options);
-  add_image_route(front.router(), loop, data_dir);
-
+  ClusterControllers controllers(cluster, options.controller);
+  Caches caches(cluster.loop(), cluster.store());
+  Front front(cluster.context(caches), chosen);
   co_await caches.wait_synced();
-  controllers.start();
-  for (const auto& dialect : dialects) {
-    if (dialect) dialect->start();
-  }
-  CO_TRY_ASSIGN(const net::Address address, net::local_address(listener.get()));
-  front.start();
-  const auto handler = std::bind_front(&Front::serve, &front);
-  CO_TRY_ASSIGN(const auto server, net::HttpServer::start(loop, std::move(listener), handler));
-  log::info("serving on {}, with data in {}", address.to_string(), data_dir.path().native());
-  std::ignore = print(export_lines(address, api_key));  // It serves even if nobody reads this.
-
-  for (signalfd_siginfo signal{}; ::read(stop.get(), &signal, sizeof signal) < 0;) {
-    co_await stop.readable();
-  }
-  log::info(
-      "stopping; sandboxes keep running until the next start, or `sandbar reset --data-dir {}`",
-      data_dir.path().native());
+  CO_TRY_ASSIGN(const auto server,
+                open_front(cluster.loop(), front, std::move(listener), chosen.api.admin_key));
+  cluster.set_ready(true);
+  co_await cluster.stop_requested();
+  co_await controllers.resign();
   co_return Result<>();
+}
+
+Result<> serve(ServeOptions& options) {
+  const ClusterOptions& cluster = options.controller.cluster;
+  options.front.dialects = cluster.dialects.names();
+  const auto address = net::Address::parse(options.listen);
+  if (!address) return address.error().within("--listen");
+  if (!options.controller.webhook_service.empty()) {
+    return fail(Code::kInvalid, "--webhook-service is for `sandbar controller`, inside a cluster");
+  }
+  if (cluster.kubeconfig.empty()) {
+    if (options.controller.leader_elect || !cluster.sandbox_namespace.empty()) {
+      return fail(Code::kInvalid, "--leader-elect and --sandbox-namespace need --kubeconfig");
+    }
+    return serve_embedded(options, *address);
+  }
+  if (options.pool || !options.allow.empty()) {
+    return fail(Code::kInvalid,
+                "--pool and --allow are for the embedded node, so not for --kubeconfig");
+  }
+  TRY_ASSIGN(Fd listener, net::listen(*address));
+  return run_role(cluster, std::bind_front(serve_cluster, std::cref(options), std::ref(listener)));
+}
+
+Result<> set_pool(ServeOptions& options, std::string_view text) {
+  const auto size = parse_number<uint16_t>(text);
+  if (!size || *size > kLargestBasePool) {
+    return fail(Code::kInvalid, "{} is not from 0 to {}", quote(text), kLargestBasePool);
+  }
+  options.pool = *size;
+  return {};
+}
+
+Result<> add_allowed(ServeOptions& options, std::string_view text) {
+  for (const std::string_view what : split(text, ',')) {
+    if (what != "hostPath" && what != "privileged" && what != "hostNamespaces") {
+      return fail(Code::kInvalid, "{} is not one of hostPath, privileged, hostNamespaces",
+                  quote(what));
+    }
+    options.allow.emplace_back(what);
+  }
+  return {};
 }
 
 }  // namespace
 
-Result<> serve(const ServeOptions& options) {
-  // All that can be refused at once comes before anything is written.
-  TRY_ASSIGN(node::Options node_options, node_options_of(options));
-  const auto address = net::Address::parse(options.listen);
-  if (!address) return address.error().within("--listen");
-  if (::geteuid() != 0) {
-    return fail(Code::kForbidden,
-                "serve must run as root, to make namespaces, mounts and cgroups: use sudo");
-  }
-  // Where a second server has both the first one's folder and its port, the folder is the cause.
-  if (auto present = DataDir::open(options.data_dir)) TRY(present->lock());
-  TRY_ASSIGN(Fd listener, net::listen(*address));
-  TRY_ASSIGN(DataDir data_dir, DataDir::open_or_create(options.data_dir));
-  TRY(data_dir.lock());
-  node_options.data_dir = data_dir.path();
+Result<std::string> admin_key_of(const ServeOptions& options, const DataDir& data_dir,
+                                 Executor& executor) {
+  if (!options.front.api.admin_key.empty()) return options.front.api.admin_key;
+  return data_dir.secret("admin.key", [&] { return manager::make_api_key(executor); });
+}
 
-  std::ignore = std::signal(SIGPIPE, SIG_IGN);
-  raise_descriptor_limit();
-  TRY(import_base_image(data_dir));
-  net::Loop loop;
-  return run_to_end(
-      loop, run_roles(loop, options, data_dir, std::move(node_options), std::move(listener)));
+Result<std::unique_ptr<net::HttpServer>> open_front(net::Loop& loop, Front& front, Fd listener,
+                                                    std::string_view key) {
+  TRY_ASSIGN(const net::Address address, net::local_address(listener.get()));
+  front.start();
+  TRY_ASSIGN(auto server, net::HttpServer::start(loop, std::move(listener),
+                                                 std::bind_front(&Front::serve, &front)));
+  log::info("serving on {}", address.to_string());
+  std::ignore = print(export_lines(address, key));  // It serves even if nobody reads this.
+  return server;
+}
+
+Command serve_command() {
+  auto options = std::make_shared<ServeOptions>();
+  options->controller.cluster.makes_vault = true;
+  options->controller.cluster.health_address = "0";
+  Flag key = flag("--api-key", "The admin key, instead of the folder's admin.key",
+                  options->front.api.admin_key);
+  key.variable = "SANDBAR_API_KEY";
+  std::vector<Flag> flags{
+      flag("--listen", "Address to serve on; port 0 takes a free one", options->listen),
+      flag("--data-dir", "Folder for all state", options->data_dir),
+      std::move(key),
+      {"--pool", "Sandboxes of `base` to keep warm (4 at first)",
+       std::bind_front(set_pool, std::ref(*options))},
+      {"--allow", "Let pods break isolation with hostPath, privileged or hostNamespaces",
+       std::bind_front(add_allowed, std::ref(*options))},
+      flag("--disk-reserve", "Make no sandbox while less disk than this is free",
+           options->disk_reserve),
+  };
+  // The roles' own commands explain the rest.
+  for (auto more : {controller_flags(options->controller), api_flags(options->front),
+                    gateway_flags(options->front)}) {
+    for (Flag& one : more) {
+      if (one.names == "--kubeconfig") {
+        one.help = "Run sandboxes on this cluster, and not on this machine";
+      } else if (one.names != "--dialects" && one.names != "--log-level" &&
+                 one.names != "--metrics-bind-address") {
+        one.help.clear();
+      }
+      flags.push_back(std::move(one));
+    }
+  }
+  return {"serve", "Run the API, the gateway, the controllers and the sandboxes", std::move(flags),
+          [options] { return serve(*options); }};
 }
 
 }  // namespace sandbar::cli

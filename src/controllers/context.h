@@ -13,6 +13,11 @@ namespace sandbar {
 struct Settings {
   std::string system_namespace = "sandbox-system";
   std::string cluster_domain = "cluster.local";
+  // For agent-sandbox: the domains of a claim's pod labels, how long a pool's member may take to be
+  // ready, and whether an autoscaler may evict it.
+  std::vector<std::string> allowed_label_domains{"sandbox.users.io"};
+  Duration warm_pool_grace = 5min;
+  bool warm_pool_eviction = true;
   // How many objects of a kind may be reconciled at once, by its plural.group.
   std::map<std::string, size_t, std::less<>> workers;
 

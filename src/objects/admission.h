@@ -28,7 +28,9 @@ Result<> admit(const Kind& kind, Object& object, const Object* before);
 namespace kruise {
 
 Result<> admit(const Kind& kind, Object& object, const Object* before);
-// The parts of it that controllers repeat, since a cluster may have no webhook.
+// Those of a SandboxSet or SandboxTemplate, which admit() fills in too.
+void fill_defaults(const Kind& kind, Object& object);
+// The parts of admit() that controllers repeat, since a cluster may have no webhook.
 Result<> check_set_sizes(JsonView spec);
 Result<> check_sandbox_operations(JsonView spec);
 inline constexpr std::string_view kDefaultUpdateBudget = "20%";

@@ -43,9 +43,10 @@ Json version_entry(const Kind& kind, const Shape& shape) {
 
 bool is_custom(const Kind& kind) { return !kind.group.empty() && !kind.group.ends_with(".k8s.io"); }
 
+const Kind& crd_kind() { return kinds::at("apiextensions.k8s.io", "customresourcedefinitions"); }
+
 Object crd_of(const Kind& kind) {
-  Object crd =
-      kinds::at("apiextensions.k8s.io", "customresourcedefinitions").make({"", kind.resource()});
+  Object crd = crd_kind().make({"", kind.resource()});
   Json& spec = place(crd.json(), {"spec"});
   spec = JsonObject{{"group", kind.group}, {"scope", "Namespaced"}};
   place(spec, {"names"}) = JsonObject{{"kind", kind.name},
@@ -57,6 +58,16 @@ Object crd_of(const Kind& kind) {
   versions.push_back(version_entry(kind, kind));
   for (const Shape& older : kind.older) versions.push_back(version_entry(kind, older));
   return crd;
+}
+
+void convert_through(Object& crd, const Key& service) {
+  for (Json& version : place_array(crd.json(), {"spec", "versions"}))
+    place(version, {"served"}) = true;
+  Json& conversion = place(crd.json(), {"spec", "conversion"});
+  place(conversion, {"strategy"}) = "Webhook";
+  place_array(conversion, {"webhook", "conversionReviewVersions"}) = JsonArray(1, Json("v1"));
+  place(conversion, {"webhook", "clientConfig", "service"}) = JsonObject{
+      {"namespace", service.ns}, {"name", service.name}, {"path", "/convert"}, {"port", 443}};
 }
 
 }  // namespace sandbar

@@ -9,8 +9,11 @@ namespace sandbar {
 // Whether the kind needs a CustomResourceDefinition on a cluster.
 bool is_custom(const Kind& kind);
 
-// With no conversion webhook, which only a controller in the cluster can add: until it does, older
-// versions are listed but not served.
+const Kind& crd_kind();
+
+// Older versions are listed but not served, since that takes a controller in the cluster.
 Object crd_of(const Kind& kind);
+// Serves them, through the conversion webhook behind `service`.
+void convert_through(Object& crd, const Key& service);
 
 }  // namespace sandbar

@@ -162,6 +162,23 @@ Result<> check_claim(JsonView spec, const Object* before) {
 
 }  // namespace
 
+void fill_defaults(const Kind& kind, Object& object) {
+  if (object.spec()["template"]["spec"].json().is_object()) {
+    place(object.json(), {"spec", "template", "spec", "automountServiceAccountToken"}) = false;
+  }
+  if (object.spec()["volumeClaimTemplates"].json().is_array()) {
+    for (Json& claim : place_array(object.json(), {"spec", "volumeClaimTemplates"})) {
+      if (!JsonView(claim)["spec"].json().is_object()) continue;
+      JsonObject& spec = place(claim, {"spec"}).get_object();
+      spec.emplace("accessModes", JsonArray(1, Json("ReadWriteOnce")));
+      spec.emplace("volumeMode", "Filesystem");
+    }
+  }
+  if (&kind != &kinds::sandbox_set()) return;
+  Json& budget = place(object.json(), {"spec", "updateStrategy", "maxUnavailable"});
+  if (budget.is_null()) budget = kDefaultUpdateBudget;
+}
+
 Result<> check_set_sizes(JsonView spec) {
   TRY(check_replicas(spec, 0));
   for (const std::string_view strategy : {"scaleStrategy", "updateStrategy"}) {
@@ -214,13 +231,8 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
     TRY(check_blueprint(kind, object.spec()));
   }
   if (&kind == &kinds::sandbox()) return check_sandbox(object.spec(), before);
-  if (object.spec()["template"].present()) {
-    place(object.json(), {"spec", "template", "spec", "automountServiceAccountToken"}) = false;
-  }
-  if (&kind != &kinds::sandbox_set()) return {};
-  Json& budget = place(object.json(), {"spec", "updateStrategy", "maxUnavailable"});
-  if (budget.is_null()) budget = kDefaultUpdateBudget;
-  return check_set_sizes(object.spec());
+  fill_defaults(kind, object);
+  return &kind == &kinds::sandbox_set() ? check_set_sizes(object.spec()) : Result<>();
 }
 
 }  // namespace sandbar::kruise

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "net/loop.h"
+#include "store/kube/client.h"
 #include "store/pod_host.h"
 
 namespace sandbar {
@@ -15,7 +16,8 @@ class ClusterHost final : public PodHost {
     std::string pull_policy;
   };
 
-  ClusterHost(net::Loop& loop, AgentImage image) : loop_(loop), image_(std::move(image)) {}
+  ClusterHost(net::Loop& loop, kube::Client& client, AgentImage image)
+      : loop_(loop), client_(client), image_(std::move(image)) {}
 
   // A port that is bound to the pod's localhost is reached through its agent.
   Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) override;
@@ -26,6 +28,7 @@ class ClusterHost final : public PodHost {
 
  private:
   net::Loop& loop_;
+  [[maybe_unused]] kube::Client& client_;
   AgentImage image_;
 };
 

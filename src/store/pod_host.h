@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "base/task.h"
@@ -32,6 +33,13 @@ class PodHost {
   // Connects to a port of the pod, even one bound to the pod's localhost. Fails with kRefused if
   // nothing listens there, and with kNotFound if the pod is not running.
   virtual Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) = 0;
+
+  // Begins to end one container, so that the pod's restart policy starts a fresh one. `command`, if
+  // given, is run in it to that end.
+  virtual Task<Result<>> restart_container(ObjectPtr /*pod*/, std::string /*container*/,
+                                           std::vector<std::string> /*command*/) {
+    co_return fail(Code::kUnsupported, "containers cannot be restarted here");
+  }
 
   // Changes a new pod so that the container named by pod::kAgentAnnotation runs the agent. The
   // embedded node needs no change.

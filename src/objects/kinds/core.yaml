@@ -97,3 +97,7 @@ core:
      plural: mutatingwebhookconfigurations, clusterOnly: true, namespaced: false}
   - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
      plural: validatingwebhookconfigurations, clusterOnly: true, namespaced: false}
+  - {apiVersion: authentication.k8s.io/v1, kind: TokenReview, plural: tokenreviews,
+     clusterOnly: true, namespaced: false}
+  - {apiVersion: authorization.k8s.io/v1, kind: SubjectAccessReview, plural: subjectaccessreviews,
+     clusterOnly: true, namespaced: false}

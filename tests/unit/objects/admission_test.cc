@@ -49,7 +49,6 @@ TEST(Admission, NamesTheFieldThatIsWrong) {
       {set, "spec: {template: null}", "spec.template or spec.templateRef is required"},
       {set, "spec: {scaleStrategy: {maxUnavailable: lots}}", "spec.scaleStrategy.maxUnavailable"},
       {set, "spec: {pauseStrategy: {type: Nap}}", "not one of Stop, Hibernate"},
-      {set, "spec: {runtimes: [{name: csi}]}", "does not support the runtime \"csi\""},
       {set, "spec: {volumeClaimTemplates: [{metadata: {name: v}, spec: {}}]}",
        "no container mounts"},
       {set, "spec: {template: {metadata: {labels: {e2b.agents.kruise.io/x: b}}}}", "reserved"},

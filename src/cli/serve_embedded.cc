@@ -1,0 +1,146 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/encoding.h"
+#include "base/log.h"
+#include "cli/base_template.h"
+#include "cli/cluster_ports.h"
+#include "cli/console.h"
+#include "cli/images.h"
+#include "cli/process.h"
+#include "cli/serve.h"
+#include "controllers/kruise/blueprint.h"
+#include "controllers/kruise/controllers.h"
+#include "node/images/image_store.h"
+#include "node/node.h"
+#include "node/spec/container.h"
+#include "objects/pod.h"
+#include "objects/quantity.h"
+#include "store/embedded/embedded_store.h"
+
+namespace sandbar::cli {
+namespace {
+
+Path program_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
+
+Result<node::Options> node_options_of(const ServeOptions& options) {
+  const auto allows = [&](std::string_view what) {
+    return std::ranges::count(options.allow, what) > 0;
+  };
+  const auto reserve = quantity_units(Json(options.disk_reserve));
+  if (!reserve) return reserve.error().within("--disk-reserve");
+  return node::Options{
+      .agent = program_folder() / "sandbar-agent",
+      .policy = {allows("hostPath"), allows("privileged"), allows("hostNamespaces")},
+      .disk_reserve = static_cast<uint64_t>(*reserve)};
+}
+
+// Refuses a template when it is applied, rather than when a pod is first made from it.
+Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Object& object,
+                        const Object* before) {
+  if (before != nullptr && &kind == &kinds::sandbox()) return {};  // Its pod cannot change.
+  if (&kind == &kinds::volume_claim()) return node::check_claim_spec(object.spec());
+  for (const JsonView claim : object.spec()["volumeClaimTemplates"].items()) {
+    if (auto checked = node::check_claim_spec(claim["spec"]); !checked) {
+      return checked.error().within("spec.volumeClaimTemplates");
+    }
+  }
+  // A batch that takes from a pool makes no pod of its template.
+  if (object.spec()["poolRef"].present()) return {};
+  JsonView pod = object.spec()[object.spec()["template"].present() ? "template" : "podTemplate"];
+  if (&kind == &kinds::pod()) pod = object.json();
+  const JsonView spec = pod["spec"];
+  if (!spec.present()) return {};
+  const std::string_view agent = kind.group == kinds::sandbox().group
+                                     ? kruise::agent_container_of(object.spec())
+                                     : pod["metadata"]["annotations"][pod::kAgentAnnotation].text();
+  for (const JsonView container : spec["containers"].items()) {
+    if (container["name"].text() == agent) TRY(node::check_agent_container(container));
+  }
+  return node::check_pod_spec(spec, policy);
+}
+
+Result<> import_base_image(const DataDir& data_dir) {
+  const Path archive = program_folder().parent_path() / "share/sandbar/base.tar";
+  if (std::filesystem::exists(archive)) return import_into(data_dir, kBaseImage, archive);
+  if (node::ImageStore(data_dir.images()).find(kBaseImage)) return {};
+  return fail(Code::kNotFound, "the base image is missing: `make build` puts it at {}",
+              archive.native());
+}
+
+Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const DataDir& data_dir,
+                            node::Options node_options, Fd listener) {
+  const ClusterOptions& common = options.controller.cluster;
+  FrontOptions front_options = options.front;
+  CO_TRY_ASSIGN(front_options.api.admin_key, admin_key_of(options, data_dir, loop));
+  CO_TRY_ASSIGN(std::string vault_key,
+                data_dir.secret("vault.key", [&] { return to_hex(loop.random_bytes(32)); }));
+  const Vault vault(std::move(vault_key));
+  const StoreHooks hooks{.admit = std::bind_front(check_for_node, node_options.policy)};
+  CO_TRY_ASSIGN(const auto store, open_embedded_store(loop, data_dir.store_file(), hooks));
+  if (common.dialects.kruise) CO_TRY(co_await ensure_base_template(*store, options.pool));
+  CO_TRY_ASSIGN(Fd signal_fd, catch_stop_signals());
+  CO_TRY_ASSIGN(net::AsyncFd signals, net::AsyncFd::adopt(loop, std::move(signal_fd)));
+  OperatorPorts ports(loop, *store);
+  CO_TRY(ports.open(common));
+
+  Caches caches(loop, *store);
+  CO_TRY_ASSIGN(const auto node, node::Node::start(loop, caches, std::move(node_options)));
+  net::ConnectionPool connections(loop);
+  LoggedEvents events;
+  const Context context{loop, caches, *node, connections, vault, events, common.settings};
+  std::vector<std::unique_ptr<Dialect>> dialects;
+  if (common.dialects.kruise) {
+    auto controllers = std::make_unique<kruise::Controllers>(context);
+    front_options.allocator = &controllers->allocator();
+    dialects.push_back(std::move(controllers));
+  }
+  if (common.dialects.opensandbox) dialects.push_back(opensandbox::make_dialect(context));
+  if (common.dialects.agentsandbox) dialects.push_back(agentsandbox::make_dialect(context));
+  front_options.has_room = std::bind_front(&node::Node::has_room, node.get());
+  Front front(context, front_options);
+  add_image_route(front.router(), loop, data_dir);
+
+  co_await caches.wait_synced();
+  for (const auto& dialect : dialects) {
+    if (dialect) dialect->start();
+  }
+  log::info("the data folder is {}", data_dir.path().native());
+  CO_TRY_ASSIGN(const auto server,
+                open_front(loop, front, std::move(listener), front_options.api.admin_key));
+  ports.set_ready(true);
+  co_await next_signal(signals);
+  log::info(
+      "stopping; sandboxes keep running until the next start, or `sandbar reset --data-dir {}`",
+      data_dir.path().native());
+  co_return Result<>();
+}
+
+}  // namespace
+
+Result<> serve_embedded(const ServeOptions& options, const net::Address& address) {
+  // All that can be refused at once comes before anything is written.
+  TRY_ASSIGN(node::Options node_options, node_options_of(options));
+  if (options.controller.cluster.metrics_secure) {
+    return fail(Code::kInvalid, "--metrics-secure needs a cluster, which checks the tokens");
+  }
+  if (::geteuid() != 0) {
+    return fail(Code::kForbidden,
+                "serve must run as root, to make namespaces, mounts and cgroups: use sudo");
+  }
+  // Where a second server has both the first one's folder and its port, the folder is the cause.
+  if (auto present = DataDir::open(options.data_dir)) TRY(present->lock());
+  TRY_ASSIGN(Fd listener, net::listen(address));
+  TRY_ASSIGN(DataDir data_dir, DataDir::open_or_create(options.data_dir));
+  TRY(data_dir.lock());
+  TRY(start_logging(options.controller.cluster.logging));
+  node_options.data_dir = data_dir.path();
+  raise_descriptor_limit();
+  TRY(import_base_image(data_dir));
+  net::Loop loop;
+  return run_to_end(
+      loop, run_embedded(loop, options, data_dir, std::move(node_options), std::move(listener)));
+}
+
+}  // namespace sandbar::cli
