@@ -1,9 +1,12 @@
 # Each target first installs what it needs and this machine lacks. See docs/development.md.
-.PHONY: build run test test-vm lint format bench configure test-tools
+.PHONY: build programs run test test-vm lint format bench bench-cluster cluster cluster-down \
+	configure test-tools
 
-build: configure
-	tools/cmake --build --preset release --target sandbar sandbar-agent
+build: programs
 	images/base/build build/share/sandbar/base.tar
+
+programs: configure
+	tools/cmake --build --preset release --target sandbar sandbar-agent
 
 # Under systemd, a scope of its own gives the server cgroups to hand on, and lets sandboxes outlive
 # the login session.
@@ -20,6 +23,7 @@ test: test-tools build
 	tools/isolated ctest --test-dir build --output-on-failure --no-tests=error
 	tools/isolated pytest tests/agent
 	tools/e2e
+	tools/e2e --cluster
 
 lint: test-tools configure
 	tools/lint
@@ -34,6 +38,19 @@ test-vm: test-tools build
 bench: test-tools build
 	tools/cmake --build --preset release
 	bench/run $(ARGS)
+
+bench-cluster: test-tools build
+	tools/with-cluster python3 -B bench/cluster.py $(ARGS)
+
+cluster: test-tools build
+	tools/test-cluster status || tools/test-cluster up
+	tools/test-cluster install
+	@echo "# These work in the shell that this starts: tools/test-cluster exec bash"
+
+cluster-down:
+	tools/test-cluster down
+
+include deploy/targets.mk
 
 configure:
 	tools/setup build

@@ -21,4 +21,7 @@ digest_of() { sha256sum | cut -d ' ' -f 1; }
 
 version_of_sandbar() { sed -n 's/^project(Sandbar VERSION \([^ ]*\) .*/\1/p' "$repo/CMakeLists.txt"; }
 
+# An image's name, with Sandbar's version if it has no tag.
+with_tag() { if [[ ${1##*/} == *:* ]]; then echo "$1"; else echo "$1:$(version_of_sandbar)"; fi; }
+
 as_root() { "$repo/tools/as-root" "$@"; }

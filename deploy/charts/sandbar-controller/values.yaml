@@ -1,0 +1,50 @@
+replicaCount: 2
+# Sandboxes get their agent from this image too.
+image:
+  repository: sandbar
+  tag: ""  # Empty for the chart's version.
+  pullPolicy: IfNotPresent
+resources:
+  limits: {cpu: 2, memory: 4Gi}
+  requests: {cpu: 2, memory: 4Gi}
+logLevel: info
+extraArgs: []
+
+webhook: {port: 9443}
+metrics:
+  port: 8443
+  secure: false  # HTTPS, for callers that RBAC allows to get /metrics.
+crds: {install: true}
+# Where a dialect's lease is, if not in this namespace: {agentsandbox: agent-sandbox-system}.
+leaseNamespaces: {}
+# The domains of the labels that an agent-sandbox claim may put on its pod. Empty for the default.
+allowedLabelDomains: []
+
+# The API groups that are served. Give both charts the same.
+dialects: [kruise, opensandbox, agentsandbox]
+clusterDomain: cluster.local
+logFormat: json
+healthProbe: {port: 8081}
+namespace:
+  name: ""  # Empty for the release's. Both charts belong in one.
+
+rbac: {create: true}
+serviceAccount: {create: true, automount: true, annotations: {}, name: ""}
+podDisruptionBudget: {enabled: true, maxUnavailable: 1}
+livenessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
+readinessProbe: {periodSeconds: 2, timeoutSeconds: 3, failureThreshold: 3}
+
+nameOverride: ""
+fullnameOverride: ""
+imagePullSecrets: []
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+affinity: {}  # Unless it has a podAntiAffinity, replicas prefer different nodes.
+podSecurityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
+  readOnlyRootFilesystem: true

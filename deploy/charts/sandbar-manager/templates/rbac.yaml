@@ -1,0 +1,62 @@
+{{- $name := include "sandbar.name" . }}
+{{- $manager := dict "root" . "component" "manager" "name" $name "account" (include "sandbar.account" .) }}
+{{- $gateway := dict "root" . "component" "gateway" "name" (printf "%s-gateway" $name) "account" (include "sandbar.gatewayAccount" .) }}
+{{- range $role := list $manager $gateway }}
+{{- $api := eq $role.component "manager" }}
+{{- include "sandbar.identity" $role }}
+{{- if $.Values.rbac.create }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "sandbar.clusterMetadata" $role }}
+rules:
+  {{- if has "kruise" $.Values.dialects }}
+  - apiGroups: [agents.kruise.io]
+    resources: [sandboxes]
+    verbs: [get, list, watch{{ if $api }}, create, update, patch, delete{{ end }}]
+  {{- if $api }}
+  - apiGroups: [agents.kruise.io]
+    resources: [sandboxsets, sandboxtemplates]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- end }}
+  {{- if has "opensandbox" $.Values.dialects }}
+  - apiGroups: [sandbox.opensandbox.io]
+    resources: [batchsandboxes]
+    verbs: [get, list, watch]
+  {{- if and $api $.Values.controller.objectApi }}
+  - apiGroups: [sandbox.opensandbox.io]
+    resources: [batchsandboxes]
+    verbs: [create, delete]
+  - apiGroups: [sandbox.opensandbox.io]
+    resources: [pools]
+    verbs: [get]
+  {{- end }}
+  {{- end }}
+  {{- if has "agentsandbox" $.Values.dialects }}
+  - apiGroups: [agents.x-k8s.io]
+    resources: [sandboxes]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- if without $.Values.dialects "kruise" }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "sandbar.metadata" $role }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [sandbar-vault]
+    verbs: [get]
+  {{- if $api }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [e2b-key-store]
+    verbs: [list, watch]
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,43 @@
+# Images, charts and manifests, and their way onto kubectl's current cluster. See docs/kubernetes.md.
+.PHONY: images charts install deploy undeploy helm-install deploy-tools \
+	docker-build docker-build-controller docker-build-task-executor docker-build-base \
+	docker-push docker-push-controller docker-push-task-executor docker-push-base
+
+SANDBAR_IMG = $(or $(CONTROLLER_IMG),$(IMG))
+
+images: build
+	images/sandbar/build build/images/sandbar.tar
+	images/task-executor/build build/images/task-executor.tar
+
+charts: programs deploy-tools
+	deploy/package build/dist $(SANDBAR_IMG)
+
+docker-build docker-build-controller: programs deploy-tools
+	deploy/image build sandbar $(SANDBAR_IMG)
+docker-push docker-push-controller: deploy-tools
+	deploy/image push sandbar $(SANDBAR_IMG)
+
+docker-build-task-executor: programs deploy-tools
+	deploy/image build task-executor $(or $(TASK_EXECUTOR_IMG),$(IMG))
+docker-push-task-executor: deploy-tools
+	deploy/image push task-executor $(or $(TASK_EXECUTOR_IMG),$(IMG))
+
+docker-build-base: configure deploy-tools
+	deploy/image build base $(IMG)
+docker-push-base: deploy-tools
+	deploy/image push base $(IMG)
+
+install: programs deploy-tools
+	deploy/install crds
+
+deploy: charts
+	deploy/install manifest build/dist
+
+undeploy: charts
+	deploy/install remove build/dist
+
+helm-install: charts
+	deploy/install charts build/dist
+
+deploy-tools:
+	tools/setup deploy

@@ -1,0 +1,4 @@
+# The test cluster's values: six pods must fit on two cores, and be seen ready soon.
+resources: {requests: {cpu: 100m, memory: 32Mi}}
+readinessProbe: {periodSeconds: 1, timeoutSeconds: 10}
+livenessProbe: {timeoutSeconds: 30}

@@ -1,0 +1,8 @@
+# The test cluster's values: six pods must fit on two cores, and be seen ready soon.
+e2b: {domain: sandbar.test}
+ingress: {className: none}
+controller:
+  resources: &resources {requests: {cpu: 100m, memory: 32Mi}}
+readinessProbe: &readiness {initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 10}
+livenessProbe: &liveness {timeoutSeconds: 30}
+gateway: {resources: *resources, readinessProbe: *readiness, livenessProbe: *liveness}
