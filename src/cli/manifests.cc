@@ -107,7 +107,7 @@ Result<std::vector<Manifest>> read_manifests(const std::vector<std::string>& pat
       TRY_ASSIGN(auto manifests, parse_manifests(text, file == "-" ? "stdin" : file.native()));
       for (Manifest& manifest : manifests) {
         TRY(settle_namespace(manifest, ns));
-        (manifest.kind == &kinds::sandbox_claim() ? claims : all).push_back(std::move(manifest));
+        (manifest.kind->name == "SandboxClaim" ? claims : all).push_back(std::move(manifest));
       }
     }
   }

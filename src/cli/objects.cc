@@ -3,6 +3,7 @@
 #include "cli/console.h"
 #include "cli/manifests.h"
 #include "cli/printer.h"
+#include "objects/versions.h"
 
 namespace sandbar::cli {
 namespace {
@@ -12,9 +13,10 @@ constexpr std::string_view kObjectsPath = "/sandbar/v1/objects";
 struct Target {
   const Kind* kind;
   Key key;
+  std::string resource = kind->resource();
 
   [[nodiscard]] std::string path() const {
-    return fmt::format("{}/{}/{}/{}", kObjectsPath, kind->resource(), net::percent_encode(key.ns),
+    return fmt::format("{}/{}/{}/{}", kObjectsPath, resource, net::percent_encode(key.ns),
                        net::percent_encode(key.name));
   }
 };
@@ -22,6 +24,7 @@ struct Target {
 // What "KIND [NAME...]" or "KIND/NAME", and the flags, choose.
 struct Choice {
   const Kind* kind = nullptr;
+  std::string resource;  // With the version, if an older one was asked for.
   std::string ns;
   std::vector<std::string> names;
   std::string list_path;
@@ -30,13 +33,15 @@ struct Choice {
 Result<Choice> choice_of(const ObjectOptions& options) {
   const auto [kind, name] = cut(options.kind, '/');
   Choice choice{.ns = options.ns.empty() ? "default" : options.ns, .names = options.names};
-  TRY_ASSIGN(choice.kind, kinds::named(kind));
+  TRY_ASSIGN(const KindVersion version, KindVersion::named(kind));
+  choice.kind = version.kind;
+  choice.resource = version.resource();
   if (!name.empty()) choice.names.emplace(choice.names.begin(), name);
   if (!choice.names.empty() && (!options.selector.empty() || options.all_namespaces)) {
     return fail(Code::kInvalid, "a name cannot go with --selector or --all-namespaces");
   }
   choice.list_path =
-      fmt::format("{}/{}?namespace={}&labelSelector={}", kObjectsPath, choice.kind->resource(),
+      fmt::format("{}/{}?namespace={}&labelSelector={}", kObjectsPath, choice.resource,
                   options.all_namespaces ? "" : net::percent_encode(choice.ns),
                   net::percent_encode(options.selector));
   return choice;
@@ -71,6 +76,9 @@ Task<Result<>> apply_all(net::Loop& loop, const ObjectOptions& options) {
     if (reply) {
       CO_TRY(print(fmt::format("{} {}\n", full_name(*manifest.kind, manifest.object.name()),
                                JsonView(*reply)["outcome"].text())));
+      if (const JsonView warning = JsonView(*reply)["warning"]; warning.present()) {
+        CO_TRY(write_all(STDERR_FILENO, fmt::format("Warning: {}\n", warning.text())));
+      }
       continue;
     }
     if (ends_command(reply.error())) co_return reply.error();
@@ -79,13 +87,22 @@ Task<Result<>> apply_all(net::Loop& loop, const ObjectOptions& options) {
   co_return failures.outcome();
 }
 
+// A bare name means the first kind that has it, which may not be the one that was meant.
+std::string nothing_found(const Kind& kind) {
+  for (const Kind& other : kinds::all()) {
+    if (other.plural != kind.plural || &other == &kind) continue;
+    return fmt::format("No {} found. {} is another kind.\n", kind.resource(), other.resource());
+  }
+  return fmt::format("No {} found.\n", kind.plural);
+}
+
 Task<Result<>> show(net::Loop& loop, const ObjectOptions& options) {
   CO_TRY_ASSIGN(const Choice choice, choice_of(options));
   CO_TRY_ASSIGN(ApiClient client, ApiClient::from_environment(loop));
   Printer printer(*choice.kind, options.output, options.all_namespaces);
   std::vector<Json> objects;
   for (const std::string& name : choice.names) {
-    const Target target{choice.kind, {choice.ns, name}};
+    const Target target{choice.kind, {choice.ns, name}, choice.resource};
     CO_TRY_ASSIGN(Json object, co_await client.call("GET", target.path()));
     objects.push_back(std::move(object));
   }
@@ -107,7 +124,7 @@ Task<Result<>> show(net::Loop& loop, const ObjectOptions& options) {
   }
   const std::string text = printer.list(objects, loop.now());
   if (!text.empty()) co_return print(text);
-  co_return write_all(STDERR_FILENO, fmt::format("No {} found.\n", choice.kind->plural));
+  co_return write_all(STDERR_FILENO, nothing_found(*choice.kind));
 }
 
 Task<Result<std::vector<Target>>> targets_of(ApiClient& client, const ObjectOptions& options) {

@@ -5,7 +5,14 @@
 namespace sandbar::cli {
 namespace {
 
+// Takes fields, and the one filter that columns use: .conditions[?(@.type=='NAME')].
 JsonView value_at(JsonView object, std::string_view path) {
+  constexpr std::string_view kByType = ".conditions[?(@.type=='";
+  if (const size_t filter = path.find(kByType); filter != std::string_view::npos) {
+    const auto [type, rest] = cut(path.substr(filter + kByType.size()), '\'');
+    const JsonView condition = find_condition(value_at(object, path.substr(0, filter)), type);
+    return value_at(condition, cut(rest, ']').second);
+  }
   std::string field;
   for (const std::string_view piece : split(path.substr(1), '.')) {
     field += piece;

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "base/async.h"
+#include "objects/agentsandbox.h"
 #include "objects/patch.h"
 
 namespace sandbar::manager {
@@ -13,8 +14,8 @@ constexpr int kMostApplyAttempts = 8;
 // The changes to a kind that one client has yet to be sent.
 class Feed {
  public:
-  Feed(Executor& executor, Store& store, const Kind& kind, ListOptions options)
-      : options_(std::move(options)), grew_(executor) {
+  Feed(Executor& executor, Store& store, KindVersion version, ListOptions options)
+      : version_(version), options_(std::move(options)), grew_(executor) {
     Watcher watcher;
     watcher.replaced = [this](const Listing& listing) {
       for (const ObjectPtr& object : listing.items) add("ADDED", object);
@@ -22,7 +23,7 @@ class Feed {
     };
     watcher.written = std::bind_front(&Feed::add, this, "MODIFIED");
     watcher.removed = std::bind_front(&Feed::add, this, "DELETED");
-    watching_ = store.watch(kind, {}, std::move(watcher));
+    watching_ = store.watch(*version.kind, {}, std::move(watcher));
   }
 
   // One line of JSON for each event, until the client goes or falls behind.
@@ -32,8 +33,9 @@ class Feed {
       if (unsent_.empty()) break;
       const auto [type, object] = unsent_.front();
       unsent_.pop_front();
+      CO_TRY_ASSIGN(const Object shown, version_.show(*object));
       const std::string line =
-          fmt::format("{{\"type\":\"{}\",\"object\":{}}}\n", type, to_json(object->json()));
+          fmt::format("{{\"type\":\"{}\",\"object\":{}}}\n", type, to_json(shown.json()));
       CO_TRY(co_await exchange.write(line));
     }
     CO_TRY(co_await exchange.write(
@@ -49,6 +51,7 @@ class Feed {
     grew_.notify();
   }
 
+  KindVersion version_;
   ListOptions options_;
   std::deque<std::pair<std::string_view, ObjectPtr>> unsent_;
   size_t allowance_ = SIZE_MAX;
@@ -60,6 +63,13 @@ class Feed {
 Task<Result<>> until_disconnected(net::Exchange& exchange) {
   co_await exchange.disconnected();
   co_return Result<>();
+}
+
+Json report_of(std::string_view outcome, const Object& written) {
+  JsonObject report{{"outcome", outcome}};
+  const std::string_view lost = written.annotation(agentsandbox::kNoEffectAnnotation);
+  if (!lost.empty()) report["warning"] = lost;
+  return report;
 }
 
 Key key_in(const Request& request) { return {request.arguments.at(1), request.arguments.at(2)}; }
@@ -78,7 +88,8 @@ ObjectApi::ObjectApi(Executor& executor, Store& store, Router& router)
 
 Task<Reply> ObjectApi::apply(Request& request) {
   Object wanted(std::move(request.body));
-  CO_TRY_ASSIGN(const Kind* kind, kinds::of(wanted));
+  CO_TRY_ASSIGN(const KindVersion version, KindVersion::of(wanted));
+  const Kind* kind = version.kind;
   if (wanted.name().empty()) {
     co_return fail(Code::kInvalid, "{}: metadata.name is required, as text", kind->name);
   }
@@ -95,15 +106,17 @@ Task<Reply> ObjectApi::apply(Request& request) {
   // A version in the manifest is its author's precondition. Any other conflict is only a race.
   const bool pinned = wanted.metadata()["resourceVersion"].present();
   for (int attempt = 1;; ++attempt) {
-    const auto outcome = co_await apply_once(*kind, wanted);
-    if (outcome) co_return net::json_response(200, JsonObject{{"outcome", *outcome}});
+    const auto outcome = co_await apply_once(version, wanted);
+    if (outcome) co_return net::json_response(200, *outcome);
     const bool raced =
         outcome.failed_with(Code::kConflict) || outcome.failed_with(Code::kAlreadyExists);
     if (!raced || pinned || attempt == kMostApplyAttempts) co_return outcome.error();
   }
 }
 
-Task<Result<std::string>> ObjectApi::apply_once(const Kind& kind, const Object& wanted) {
+// The merge is done in the manifest's version, as an API server does it.
+Task<Result<Json>> ObjectApi::apply_once(KindVersion version, const Object& wanted) {
+  const Kind& kind = *version.kind;
   Json record = wanted.json();
   erase(record, {"metadata", "resourceVersion"});
   Object recorded = wanted;
@@ -116,8 +129,9 @@ Task<Result<std::string>> ObjectApi::apply_once(const Kind& kind, const Object& 
   const auto stored = co_await store_.get(kind, wanted.key());
   if (stored.failed_with(Code::kNotFound)) {
     erase(recorded.json(), {"metadata", "resourceVersion"});
-    CO_TRY(co_await store_.create(kind, std::move(recorded)));
-    co_return "created";
+    CO_TRY(as_refusal(to_stored_version(kind, recorded), wanted));
+    CO_TRY_ASSIGN(const ObjectPtr created, co_await store_.create(kind, std::move(recorded)));
+    co_return report_of("created", *created);
   }
   CO_TRY(stored);
   const Object& present = **stored;
@@ -126,30 +140,35 @@ Task<Result<std::string>> ObjectApi::apply_once(const Kind& kind, const Object& 
   if (!wanted.metadata()["labels"].present() && present.metadata()["labels"].present()) {
     place(recorded.json(), {"metadata", "labels"}) = JsonObject();
   }
-  Object merged = present;
+  CO_TRY_ASSIGN(Object merged, version.show(present));
   merge_patch(merged.json(), patch_toward(previous ? *previous : Json(), recorded.json()));
+  CO_TRY(as_refusal(to_stored_version(kind, merged), wanted));
   CO_TRY_ASSIGN(const ObjectPtr written, co_await store_.update(kind, std::move(merged)));
-  co_return written->version() == present.version() ? "unchanged" : "configured";
+  co_return report_of(written->version() == present.version() ? "unchanged" : "configured",
+                      *written);
 }
 
 Task<Reply> ObjectApi::list(Request& request) {
-  CO_TRY_ASSIGN(const Kind* kind, kinds::named(request.arguments.at(0)));
+  CO_TRY_ASSIGN(const KindVersion version, KindVersion::named(request.arguments.at(0)));
   ListOptions options{.ns = request.head().parameter("namespace").value_or("")};
   CO_TRY_ASSIGN(options.labels,
                 Selector::parse(request.head().parameter("labelSelector").value_or("")));
   if (request.head().parameter("watch") == "true") {
-    co_return co_await watch(request, *kind, std::move(options));
+    co_return co_await watch(request, version, std::move(options));
   }
-  CO_TRY_ASSIGN(const Listing listing, co_await store_.list(*kind, std::move(options)));
+  CO_TRY_ASSIGN(const Listing listing, co_await store_.list(*version.kind, std::move(options)));
   JsonArray items;
-  for (const ObjectPtr& object : listing.items) items.push_back(object->json());
+  for (const ObjectPtr& object : listing.items) {
+    CO_TRY_ASSIGN(Object shown, version.show(*object));
+    items.push_back(std::move(shown.json()));
+  }
   Json reply = JsonObject{{"apiVersion", "v1"}, {"kind", "List"}};
   place(reply, {"items"}) = std::move(items);
   co_return net::json_response(200, reply);
 }
 
-Task<Reply> ObjectApi::watch(Request& request, const Kind& kind, ListOptions options) {
-  Feed feed(executor_, store_, kind, std::move(options));
+Task<Reply> ObjectApi::watch(Request& request, KindVersion version, ListOptions options) {
+  Feed feed(executor_, store_, version, std::move(options));
   net::Headers headers;
   headers.set("Content-Type", "application/x-ndjson");
   if (co_await request.exchange.start(200, std::move(headers), std::nullopt)) {
@@ -160,15 +179,16 @@ Task<Reply> ObjectApi::watch(Request& request, const Kind& kind, ListOptions opt
 }
 
 Task<Reply> ObjectApi::get(Request& request) {
-  CO_TRY_ASSIGN(const Kind* kind, kinds::named(request.arguments.at(0)));
-  CO_TRY_ASSIGN(const ObjectPtr object, co_await store_.get(*kind, key_in(request)));
-  co_return net::json_response(200, object->json());
+  CO_TRY_ASSIGN(const KindVersion version, KindVersion::named(request.arguments.at(0)));
+  CO_TRY_ASSIGN(const ObjectPtr object, co_await store_.get(*version.kind, key_in(request)));
+  CO_TRY_ASSIGN(const Object shown, version.show(*object));
+  co_return net::json_response(200, shown.json());
 }
 
 Task<Reply> ObjectApi::remove(Request& request) {
-  CO_TRY_ASSIGN(const Kind* kind, kinds::named(request.arguments.at(0)));
+  CO_TRY_ASSIGN(const KindVersion version, KindVersion::named(request.arguments.at(0)));
   const DeleteOptions unconditional;
-  CO_TRY(co_await store_.remove(*kind, key_in(request), unconditional));
+  CO_TRY(co_await store_.remove(*version.kind, key_in(request), unconditional));
   co_return net::Response{.status = 204};
 }
 

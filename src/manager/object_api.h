@@ -1,6 +1,7 @@
 #pragma once
 
 #include "manager/router.h"
+#include "objects/versions.h"
 #include "store/store.h"
 
 namespace sandbar::manager {
@@ -15,9 +16,9 @@ class ObjectApi {
 
  private:
   Task<Reply> apply(Request& request);
-  Task<Result<std::string>> apply_once(const Kind& kind, const Object& wanted);
+  Task<Result<Json>> apply_once(KindVersion version, const Object& wanted);
   Task<Reply> list(Request& request);
-  Task<Reply> watch(Request& request, const Kind& kind, ListOptions options);
+  Task<Reply> watch(Request& request, KindVersion version, ListOptions options);
   Task<Reply> get(Request& request);
   Task<Reply> remove(Request& request);
 

@@ -58,6 +58,9 @@ Result<> check_scalar(JsonView value, JsonView schema) {
       least.present() && value.integer() < least.integer()) {
     return fail(Code::kInvalid, "must be at least {}", least.integer());
   }
+  if (const JsonView most = schema["maximum"]; most.present() && value.integer() > most.integer()) {
+    return fail(Code::kInvalid, "must be at most {}", most.integer());
+  }
   const JsonArray& choices = schema["enum"].items();
   if (!choices.empty() && std::ranges::count(choices, value.json()) == 0) {
     return fail(Code::kInvalid, "{} is not one of {}", quote(value.text()),

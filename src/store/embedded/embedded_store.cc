@@ -4,6 +4,7 @@
 #include <set>
 
 #include "objects/admission.h"
+#include "objects/agentsandbox.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
 #include "store/embedded/database.h"
@@ -14,6 +15,7 @@ namespace {
 
 constexpr size_t kGeneratedLength = 5;
 constexpr size_t kMostObjectDepth = 64;
+constexpr std::string_view kForegroundFinalizer = "foregroundDeletion";
 constexpr int64_t kLongestGraceSeconds = int64_t{365} * 24 * 3600;
 
 std::string describe(const Kind& kind, std::string_view name) {
@@ -42,11 +44,26 @@ bool may_go(const Object& object) {
          object.metadata()["deletionGracePeriodSeconds"].integer() == 0;
 }
 
+bool awaits_dependents(const Object& object) {
+  return object.deleting() &&
+         std::ranges::count(object.metadata()["finalizers"].strings(), kForegroundFinalizer) > 0;
+}
+
 int64_t grace_of(const Kind& kind, const Object& object, const DeleteOptions& options) {
   const std::string_view phase = object.status()["phase"].text();
   if (&kind != &kinds::pod() || phase == "Succeeded" || phase == "Failed") return 0;
   const int64_t own = object.spec()["terminationGracePeriodSeconds"].integer();
   return std::clamp<int64_t>(options.grace_seconds.value_or(own), 0, kLongestGraceSeconds);
+}
+
+// Such objects are kept, so that the same manifests work on both stores, and say what they lack.
+void note_what_is_lost(const Kind& kind, Object& object) {
+  const std::string_view lost = agentsandbox::lost_without_network(kind, object);
+  if (lost.empty()) {
+    erase(object.json(), {"metadata", "annotations", agentsandbox::kNoEffectAnnotation});
+  } else {
+    object.set_annotation(agentsandbox::kNoEffectAnnotation, lost);
+  }
 }
 
 class EmbeddedStore final : public Store {
@@ -95,6 +112,7 @@ class EmbeddedStore final : public Store {
       } while (tables_[&kind].objects.contains(object.key()));
     }
     if (kind.has_status) erase(object.json(), {"status"});
+    CO_TRY(convert(kind, object));
     const Json system = JsonObject{{"uid", random_uuid(executor_)},
                                    {"generation", 1},
                                    {"creationTimestamp", format_time(executor_.now())}};
@@ -109,12 +127,14 @@ class EmbeddedStore final : public Store {
 
   Task<Result<ObjectPtr>> update(const Kind& kind, Object object) override {
     CO_TRY_ASSIGN(const ObjectPtr stored, find_unchanged(kind, object));
+    CO_TRY(convert(kind, object));
     co_return change(kind, stored, std::move(object));
   }
 
   Task<Result<ObjectPtr>> update_status(const Kind& kind, Object object) override {
     if (!kind.has_status) co_return fail(Code::kNotFound, "{} have no status", kind.resource());
     CO_TRY_ASSIGN(const ObjectPtr stored, find_unchanged(kind, object));
+    CO_TRY(convert(kind, object));
     Object changed = *stored;
     copy_field(changed.json(), object.json(), "status");
     CO_TRY(check(kind, changed, stored.get()));
@@ -148,6 +168,9 @@ class EmbeddedStore final : public Store {
     place(metadata, {"deletionTimestamp"}) =
         format_time(executor_.now() + std::chrono::seconds(grace));
     place(metadata, {"deletionGracePeriodSeconds"}) = grace;
+    if (options.foreground && dependents_.contains(stored->uid()) && !awaits_dependents(marked)) {
+      place_array(metadata, {"finalizers"}).emplace_back(kForegroundFinalizer);
+    }
     CO_TRY(commit(kind, std::move(marked)));
     co_return Result<>();
   }
@@ -194,9 +217,6 @@ class EmbeddedStore final : public Store {
   }
 
   Result<> apply_rules(const Kind& kind, Object& object, const Object* before) const {
-    if (object["apiVersion"].text() != kind.api_version() && hooks_.convert) {
-      TRY(hooks_.convert(kind, object));
-    }
     if (object["apiVersion"].text() != kind.api_version() || object["kind"].text() != kind.name) {
       return fail(Code::kInvalid, "apiVersion and kind must be {} and {}", kind.api_version(),
                   kind.name);
@@ -207,14 +227,18 @@ class EmbeddedStore final : public Store {
       place(object.json(), {"spec", "nodeName"}) = pod::kEmbeddedNode;
     }
     TRY(admit(kind, object, before));
+    note_what_is_lost(kind, object);
     const bool new_spec = before == nullptr || before->spec().json() != object.spec().json();
     return new_spec && hooks_.admit ? hooks_.admit(kind, object, before) : Result<>();
   }
 
   Result<> check(const Kind& kind, Object& object, const Object* before) const {
-    const Result<> checked = apply_rules(kind, object, before);
-    if (checked) return {};
-    return checked.error().within(fmt::format("{} {} is refused", kind.name, quote(object.name())));
+    return as_refusal(apply_rules(kind, object, before), object);
+  }
+
+  Result<> convert(const Kind& kind, Object& object) const {
+    if (object["apiVersion"].text() == kind.api_version()) return {};
+    return as_refusal(hooks_.convert(kind, object), object);
   }
 
   Result<ObjectPtr> change(const Kind& kind, const ObjectPtr& stored, Object object) {
@@ -268,7 +292,12 @@ class EmbeddedStore final : public Store {
 
   void remember(const Kind& kind, const ObjectPtr& object) {
     tables_[&kind].objects[object->key()] = object;
-    live_uids_.emplace(object->uid());
+    if (awaits_dependents(*object)) {
+      awaiting_.emplace(object->uid(), Place(&kind, object->key()));
+      collector_.add({"uid", std::string(object->uid())});
+    } else {
+      live_uids_.emplace(object->uid());
+    }
     for (const JsonView owner : object->metadata()["ownerReferences"].items()) {
       const std::string uid = owner["uid"].string();
       dependents_[uid].emplace(&kind, object->key());
@@ -281,10 +310,12 @@ class EmbeddedStore final : public Store {
     const auto entry = tables_[&kind].objects.extract(key);
     if (!entry) return nullptr;
     live_uids_.erase(std::string(entry.mapped()->uid()));
+    awaiting_.erase(std::string(entry.mapped()->uid()));
     for (const JsonView owner : entry.mapped()->metadata()["ownerReferences"].items()) {
       const auto owned = dependents_.find(owner["uid"].text());
       if (owned == dependents_.end()) continue;
       owned->second.erase({&kind, key});
+      if (awaiting_.contains(owned->first)) collector_.add({"uid", owned->first});
       if (owned->second.empty()) dependents_.erase(owned);
     }
     return entry.mapped();
@@ -299,16 +330,32 @@ class EmbeddedStore final : public Store {
 
   Task<Result<>> collect(Key owner) {
     const auto owned = dependents_.find(owner.name);
-    if (live_uids_.contains(owner.name) || owned == dependents_.end()) co_return Result<>();
-    const std::set<Place> places = owned->second;
-    const DeleteOptions unconditional;
+    if (live_uids_.contains(owner.name)) co_return Result<>();
+    const std::set<Place> places = owned == dependents_.end() ? std::set<Place>() : owned->second;
+    const DeleteOptions as_its_owner{.foreground = awaiting_.contains(owner.name)};
+    bool found_any = false;
     for (const Place& dependent : places) {
       const auto object = find(*dependent.first, dependent.second);
       if (!object || !is_orphan(**object)) continue;
-      CO_TRY(co_await remove(*dependent.first, dependent.second, unconditional));
+      found_any = true;
+      CO_TRY(co_await remove(*dependent.first, dependent.second, as_its_owner));
       co_await next_turn(executor_);
     }
-    co_return Result<>();
+    co_return found_any ? Result<>() : release(owner.name);
+  }
+
+  // Lets an owner go that was waiting for its dependents.
+  Result<> release(std::string_view uid) {
+    const auto waiting = awaiting_.find(uid);
+    if (waiting == awaiting_.end()) return {};
+    const auto [kind, key] = waiting->second;
+    TRY_ASSIGN(const ObjectPtr stored, find(*kind, key));
+    std::vector<std::string> finalizers = stored->metadata()["finalizers"].strings();
+    std::erase(finalizers, kForegroundFinalizer);
+    Object released = *stored;
+    place(released.json(), {"metadata", "finalizers"}) = json_of(finalizers);
+    TRY(commit(*kind, std::move(released)));
+    return {};
   }
 
   Executor& executor_;
@@ -318,6 +365,7 @@ class EmbeddedStore final : public Store {
   uint64_t next_watcher_ = 0;
   std::map<const Kind*, Table> tables_;
   std::set<std::string, std::less<>> live_uids_;
+  std::map<std::string, Place, std::less<>> awaiting_;  // Deleted in the foreground, and not live.
   std::map<std::string, std::set<Place>, std::less<>> dependents_;  // By owner's uid.
   WorkQueue collector_;
 };

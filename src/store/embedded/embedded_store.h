@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/file.h"
+#include "objects/versions.h"
 #include "store/store.h"
 
 namespace sandbar {
@@ -11,8 +12,8 @@ namespace sandbar {
 inline constexpr size_t kMostObjectBytes = size_t{3} << 19U;  // 1.5 MiB, as in Kubernetes.
 
 struct StoreHooks {
-  // Turns an object of another served version into the stored one. Without it they are refused.
-  std::function<Result<>(const Kind&, Object&)> convert;
+  // Turns an object of another served version into the stored one.
+  std::function<Result<>(const Kind&, Object&)> convert = to_stored_version;
   // Has the last word on a new or changed spec, after the kind's own rules. `before` may be null.
   std::function<Result<>(const Kind&, const Object&, const Object* before)> admit;
 };
