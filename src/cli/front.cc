@@ -1,17 +1,50 @@
 #include "cli/front.h"
 
+#include <sys/resource.h>
+
+#include "base/log.h"
 #include "cli/front_parts.h"
 #include "manager/object_api.h"
 
 namespace sandbar::cli {
 
+namespace {
+
+// Clients beyond those that the breakers count: idle ones, and those of the API.
+constexpr size_t kSpareClients = 1024;
+
+// A request for a sandbox takes two descriptors. A breaker that they ran out before would be none.
+gateway::Limits within_descriptors(gateway::Limits limits) {
+  rlimit descriptors{};
+  if (::getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return limits;
+  limits.requests = std::min<size_t>(limits.requests, descriptors.rlim_cur / 5 * 2);
+  return limits;
+}
+
+Task<> refuse_with(net::Exchange& exchange, int status, std::string_view message) {
+  std::ignore =
+      co_await exchange.respond(gateway::for_any_origin(net::error_response(status, message)));
+}
+
+Task<> refuse_until_synced(net::Exchange& exchange) {
+  return refuse_with(exchange, 503, "the server is still reading its state");
+}
+
+Task<manager::Reply> report_health(manager::Request& /*request*/) {
+  co_return net::json_response(200, JsonObject{{"status", "ok"}});
+}
+
+}  // namespace
+
 struct Front::Parts {
   Parts(const Context& given_context, FrontOptions given_options)
       : context(given_context),
         options(std::move(given_options)),
-        keys(options.api.admin_key),
-        router(context.executor, keys),
-        gateway(context.executor, context.pods, context.connections, options.limits) {}
+        limits(within_descriptors(options.limits)),
+        keys(options.api.admin_key, options.api.check_keys),
+        router(context.executor, keys,
+               options.api.kruise_everywhere ? manager::Manner::kKruise : manager::Manner::kE2b),
+        gateway(context.executor, context.pods, context.connections, limits) {}
   ~Parts() {
     while (!kept.empty()) kept.pop_back();  // A part may use those made before it.
   }
@@ -19,29 +52,35 @@ struct Front::Parts {
   Context context;
   FrontOptions options;
   std::vector<std::shared_ptr<void>> kept;
+  gateway::Limits limits;
   manager::KeyRing keys;
   manager::Router router;
   gateway::Gateway gateway;
+  gateway::Protocol* router_port = nullptr;
   bool started = false;
 };
 
-namespace {
-
-Task<> refuse_with(net::Exchange& exchange, int status, std::string_view message) {
-  std::ignore =
-      co_await exchange.respond(gateway::for_any_origin(net::error_response(status, message)));
-}
-
-}  // namespace
-
 Front::Front(const Context& context, const FrontOptions& options)
     : parts_(std::make_unique<Parts>(context, options)) {
-  const FrontSite site{parts_->context, parts_->options, parts_->gateway,
-                       options.serves_api ? &parts_->router : nullptr, parts_->kept};
+  const FrontSite site{parts_->context, parts_->options,
+                       parts_->gateway, options.serves_api ? &parts_->router : nullptr,
+                       parts_->kept,    parts_->router_port};
   if (options.dialects.contains("kruise")) add_kruise_front(site);
   if (options.dialects.contains("opensandbox")) add_opensandbox_front(site);
   if (options.dialects.contains("agentsandbox")) add_agentsandbox_front(site);
-  if (options.serves_api && options.serves_objects) {
+  if (!options.serves_api) return;
+  // Unless a dialect has a better one.
+  parts_->router.add({"GET", "/health", manager::Access::kOpen, report_health});
+  if (options.api.check_keys) {
+    parts_->keys.follow_store(context.executor, context.caches.store(),
+                              context.settings.system_namespace);
+    if (options.api.admin_key.empty()) {
+      log::warn("there is no --e2b-admin-key: only keys in the Secret e2b-key-store are accepted");
+    }
+  } else {
+    log::warn("--e2b-enable-auth is false: whoever reaches the API can make and use any sandbox");
+  }
+  if (options.serves_objects) {
     site.keep<manager::ObjectApi>(context.executor, context.caches.store(), parts_->router);
   }
 }
@@ -53,13 +92,25 @@ manager::Router& Front::router() { return parts_->router; }
 void Front::start() { parts_->started = true; }
 
 Task<> Front::serve(net::Exchange& exchange) {
-  if (!parts_->started) return refuse_with(exchange, 503, "the server is still reading its state");
+  if (!parts_->started) return refuse_until_synced(exchange);
   if (gateway::Protocol* protocol = parts_->gateway.protocol_of(exchange.request())) {
     return parts_->gateway.serve(*protocol, exchange);
   }
   if (parts_->options.serves_api) return parts_->router.serve(exchange);
   return refuse_with(exchange, 400,
                      "the request names no sandbox, and this gateway does not serve the API");
+}
+
+Task<> Front::serve_router(net::Exchange& exchange) {
+  if (!parts_->started) return refuse_until_synced(exchange);
+  if (parts_->router_port == nullptr) return refuse_with(exchange, 501, "no router is served");
+  return parts_->gateway.serve(*parts_->router_port, exchange);
+}
+
+net::ServerLimits Front::server_limits() const {
+  net::ServerLimits limits;
+  limits.connections = std::max(limits.connections, parts_->limits.requests + kSpareClients);
+  return limits;
 }
 
 }  // namespace sandbar::cli

@@ -43,6 +43,9 @@ struct FrontOptions {
 std::vector<Flag> api_flags(FrontOptions& options);
 std::vector<Flag> gateway_flags(FrontOptions& options);
 
+// `sandbar manager` and `sandbar gateway`.
+std::vector<Command> front_commands();
+
 // All that clients reach: the API and the gateway, behind one handler. Its constructor asks for
 // every cache that it needs. It must outlive the server that calls it.
 class Front {
@@ -55,6 +58,10 @@ class Front {
   // Call it once the caches have filled. Until then every request gets 503.
   void start();
   Task<> serve(net::Exchange& exchange);
+  // For a port that is agent-sandbox's router and nothing else.
+  Task<> serve_router(net::Exchange& exchange);
+  // With room for as many clients as the circuit breakers let in.
+  [[nodiscard]] net::ServerLimits server_limits() const;
 
  private:
   struct Parts;

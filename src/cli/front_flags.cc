@@ -26,8 +26,8 @@ Result<> set_longest_timeout(Duration& longest, std::string_view text) {
   return {};
 }
 
-Flag positive_flag(std::string names, std::string help, size_t& value) {
-  Flag made = flag(std::move(names), std::move(help), value);
+Flag positive_flag(std::string names, const std::string& help, size_t& value) {
+  Flag made = flag(std::move(names), help, value);
   made.set = [set = made.set, &value](std::string_view text) -> Result<> {
     TRY(set(text));
     if (value == 0) return fail(Code::kInvalid, "must be at least 1");

@@ -7,15 +7,16 @@ namespace sandbar::cli {
 void add_kruise_front(const FrontSite& site) {
   const Context& context = site.context;
   const FrontOptions& options = site.options;
-  site.gateway.add(
-      std::make_unique<gateway::SandboxRoutes>(context.caches.of(kinds::sandbox()), context.vault));
+  auto& directory = site.keep<kruise::Directory>(context, options.replicated);
+  site.gateway.add(std::make_unique<gateway::SandboxRoutes>(context, directory));
   if (site.router == nullptr) return;
   kruise::Allocator* allocator = options.allocator;
   if (allocator == nullptr) {
-    auto& stock = site.keep<kruise::Stock>(context);
-    allocator = &site.keep<kruise::Allocator>(context, stock, site.keep<AgentInit>(context));
+    const kruise::ClaimLimits limits{options.claims_at_once, options.creates_per_second};
+    allocator = &site.keep<kruise::Allocator>(context, site.keep<AgentInit>(context), limits);
   }
-  site.keep<manager::SandboxApi>(context, *allocator, options.has_room, *site.router);
+  site.keep<manager::SandboxApi>(context, options.api, directory, *allocator, options.has_room,
+                                 *site.router);
 }
 
 }  // namespace sandbar::cli

@@ -16,6 +16,8 @@ struct FrontSite {
   gateway::Gateway& gateway;
   manager::Router* router;  // Null in a process that serves no API.
   std::vector<std::shared_ptr<void>>& kept;
+  // To be set to what takes every request on --router-listen.
+  gateway::Protocol*& router_port;
 
   // Makes a part that lasts as long as the front.
   template <class Part, class... Args>

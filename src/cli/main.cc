@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/front.h"
 #include "node/node.h"
 
 namespace sandbar::cli {
@@ -112,6 +113,7 @@ int run_command_line(int argc, char** argv) {
   add_object_commands(app, call);
   add_folder_commands(app, call);
   add(app, call, controller_command());
+  for (const Command& command : front_commands()) add(app, call, command);
   add(app, call, crds_command());
   for (const Command& command : batch_commands()) add(app, call, command);
   try {

@@ -15,7 +15,12 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 // Narrow enough that a server's own name, such as 10-0-0-1.example.com, is not taken for one.
 bool looks_like_sandbox_id(std::string_view id) {
   const auto plain = [](char c) { return is_digit(c) || (c >= 'a' && c <= 'z'); };
-  return !id.empty() && (std::ranges::all_of(id, plain) || id.find("--") != std::string_view::npos);
+  if (id.find("--") != std::string_view::npos) return true;
+  // An operator's prefix may hold dashes. What follows it is at least as long as OpenKruise's.
+  constexpr size_t kShortestAfterPrefix = 13;
+  const std::string_view last = id.substr(id.rfind('-') + 1);
+  return !last.empty() && std::ranges::all_of(last, plain) &&
+         (last.size() == id.size() || last.size() >= kShortestAfterPrefix);
 }
 
 Result<Destination> checked_destination(std::string_view id, std::string_view port,

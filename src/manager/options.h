@@ -1,10 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "base/times.h"
 
 namespace sandbar::manager {
+
+// Whose ways a request follows, where E2B's and OpenKruise's differ.
+enum class Manner : uint8_t { kE2b, kKruise };
 
 // What an operator may choose for the API.
 struct Options {

@@ -1,11 +1,12 @@
 #include "manager/replays.h"
 
-#include "manager/sandbox_view.h"
+#include "objects/kruise.h"
 
 namespace sandbar::manager {
 
-Replays::Replays(const Context& context)
+Replays::Replays(const Context& context, const SandboxViews& views)
     : context_(context),
+      views_(views),
       listening_(context.caches.of(kinds::sandbox())
                      .listen(std::bind_front(&Replays::sandbox_changed, this))) {}
 
@@ -31,11 +32,18 @@ Subscription Replays::begin(const std::string& key, std::string request) {
 }
 
 void Replays::sandbox_changed(const ObjectPtr& before, const ObjectPtr& after) {
-  const ObjectPtr& sandbox = after ? after : before;
-  const auto [key, request] = cut(sandbox->annotation(kAnnotation), ':');
+  // One that is given up loses its stamp.
+  const bool stamped = after && !kruise::repeat_key_of(*after).empty();
+  const ObjectPtr& sandbox = stamped || !before ? after : before;
+  const auto [key, request] = cut(sandbox->annotation(kruise::kIdempotencyAnnotation), ':');
   if (key.empty()) return;
-  if (after && !after->deleting()) {
+  if (stamped && !after->deleting()) {
     Record& record = records_[std::string(key)];
+    // If two replicas did each make one, all come to answer with the earlier.
+    if (record.sandbox && record.sandbox->uid() != after->uid() &&
+        position_of(*record.sandbox) < position_of(*after)) {
+      return;
+    }
     record.request = request;
     record.sandbox = after;
     return;
@@ -46,7 +54,11 @@ void Replays::sandbox_changed(const ObjectPtr& before, const ObjectPtr& after) {
   if (!record.sandbox || record.sandbox->uid() != sandbox->uid()) return;
   record.sandbox = nullptr;
   if (record.in_progress) return;
-  record.reply = to_json(connection_view(*sandbox, context_.vault));
+  if ((after && !stamped) || !kruise::has_started(*sandbox)) {
+    records_.erase(found);
+    return;
+  }
+  record.reply = to_json(views_.connection(*sandbox, Manner::kE2b));
   ended_.emplace_back(context_.executor.now(), key);
   forget_old();
 }
@@ -54,7 +66,10 @@ void Replays::sandbox_changed(const ObjectPtr& before, const ObjectPtr& after) {
 void Replays::forget_old() {
   const Time oldest = context_.executor.now() - kKeepEnded;
   while (!ended_.empty() && (ended_.size() > kMostEnded || ended_.front().first < oldest)) {
-    records_.erase(ended_.front().second);
+    const auto found = records_.find(ended_.front().second);
+    if (found != records_.end() && !found->second.sandbox && !found->second.in_progress) {
+      records_.erase(found);
+    }
     ended_.pop_front();
   }
 }

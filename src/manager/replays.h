@@ -6,6 +6,7 @@
 #include <string>
 
 #include "controllers/context.h"
+#include "manager/sandbox_view.h"
 
 namespace sandbar::manager {
 
@@ -13,7 +14,6 @@ namespace sandbar::manager {
 // itself, so it survives a crash. Once the sandbox has gone it is kept in memory for a while.
 class Replays {
  public:
-  static constexpr std::string_view kAnnotation = "sandbar.dev/idempotency";
   static constexpr size_t kMostEnded = 10'000;
   static constexpr Duration kKeepEnded = 1h;
 
@@ -24,7 +24,7 @@ class Replays {
     std::string reply;  // After that.
   };
 
-  explicit Replays(const Context& context);
+  Replays(const Context& context, const SandboxViews& views);
 
   // The annotation's value. Both are digests.
   static std::string stamp(std::string_view key, std::string_view request);
@@ -40,6 +40,7 @@ class Replays {
   void forget_old();
 
   Context context_;
+  const SandboxViews& views_;
   std::map<std::string, Record, std::less<>> records_;
   std::deque<std::pair<Time, std::string>> ended_;
   Subscription listening_;

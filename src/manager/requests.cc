@@ -1,5 +1,6 @@
 #include "manager/requests.h"
 
+#include "manager/extensions.h"
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/schema.h"
@@ -9,6 +10,7 @@ namespace sandbar::manager {
 namespace {
 
 constexpr size_t kMostMetadataBytes = size_t{64} << 10U;
+constexpr int64_t kShortestKruiseTimeout = 30;
 
 // In the notation of kinds.yaml. An unknown field is refused: a later SDK may mean something by it.
 constexpr std::string_view kRequestSchemas = R"(
@@ -74,12 +76,14 @@ Result<int64_t> read_bounded(JsonView body, std::string_view field, int64_t leas
   return fail(Code::kInvalid, "{}: must be from {} to {}", field, least, most);
 }
 
-Result<Duration> read_seconds(JsonView body, int64_t least, std::optional<Duration> fallback) {
+Result<Duration> read_seconds(JsonView body, const Rules& rules, int64_t least,
+                              std::optional<Duration> fallback) {
   if (!body["timeout"].present()) {
-    if (fallback) return *fallback;
+    if (fallback) return std::min(*fallback, rules.longest_timeout);
     return fail(Code::kInvalid, "timeout is required");
   }
-  TRY_ASSIGN(const int64_t seconds, read_bounded(body, "timeout", least, kLongestTimeoutSeconds));
+  TRY_ASSIGN(const int64_t seconds,
+             read_bounded(body, "timeout", least, rules.longest_timeout / 1s));
   return Duration(std::chrono::seconds(seconds));
 }
 
@@ -118,7 +122,8 @@ Result<Position> read_token(std::string_view token) {
   return Position{Time(Duration(*micros)), std::string(id)};
 }
 
-Result<> read_list_parameter(ListQuery& query, std::string_view name, const std::string& value) {
+Result<> read_list_parameter(ListQuery& query, std::string_view name, const std::string& value,
+                             Manner manner) {
   if (name == "state") {
     for (const std::string_view state : split(value, ',')) {
       if (state != "running" && state != "paused") {
@@ -127,7 +132,8 @@ Result<> read_list_parameter(ListQuery& query, std::string_view name, const std:
       query.running = query.running || state == "running";
     }
   } else if (name == "metadata") {
-    TRY_ASSIGN(query.metadata, read_metadata_filter(value));
+    TRY_ASSIGN(StringMap pairs, read_metadata_filter(value));
+    query.metadata.merge(pairs);
   } else if (name == "template") {
     query.template_id = value;
   } else if (name == "startedAfter") {
@@ -140,6 +146,8 @@ Result<> read_list_parameter(ListQuery& query, std::string_view name, const std:
     if (query.limit < 1 || query.limit > 100) return fail(Code::kInvalid, "must be from 1 to 100");
   } else if (name == "nextToken") {
     TRY_ASSIGN(query.after, read_token(value));
+  } else if (manner == Manner::kKruise) {
+    query.metadata.emplace(name, value);
   } else {
     return fail(Code::kInvalid, "unknown parameter");
   }
@@ -148,8 +156,10 @@ Result<> read_list_parameter(ListQuery& query, std::string_view name, const std:
 
 }  // namespace
 
-Result<NewSandbox> read_new_sandbox(Json body, bool v2) {
+Result<NewSandbox> read_new_sandbox(Json body, const Rules& rules) {
   TRY(conform_request(body, "create"));
+  const bool as_kruise = rules.manner == Manner::kKruise;
+  if (as_kruise && JsonView(body)["timeout"].integer() == 0) erase(body, {"timeout"});
   const JsonView fields(body);
   TRY(refuse_unsupported(fields));
   if (auto env = kruise::check_env(fields["envVars"]); !env) return env.error().within("envVars");
@@ -157,43 +167,45 @@ Result<NewSandbox> read_new_sandbox(Json body, bool v2) {
     return fail(Code::kInvalid, "metadata: larger than {} KiB", kMostMetadataBytes >> 10U);
   }
   NewSandbox request{.template_id = fields["templateID"].string(),
-                     .metadata = fields["metadata"].string_map(),
-                     .env = fields["envVars"].string_map(),
-                     .secure = v2 || fields["secure"].flag(),
-                     .public_ports = fields["network"]["allowPublicTraffic"].flag(true)};
-  for (const auto& [name, value] : request.metadata) {
-    if (name.starts_with(kruise::kE2bPrefix)) {
-      return not_supported("metadata", "the extension " + quote(name));
-    }
+                     .metadata = fields["metadata"].string_map()};
+  kruise::Order& order = request.order;
+  order.env = fields["envVars"].string_map();
+  const bool secure = rules.v2 || as_kruise || fields["secure"].flag();
+  if (!secure) order.annotations.emplace(kruise::kOpenAgentAnnotation, "true");
+  if (!fields["network"]["allowPublicTraffic"].flag(true)) {
+    if (!secure)
+      return fail(Code::kInvalid, "network.allowPublicTraffic: false needs secure: true");
+    order.annotations.emplace(kruise::kPrivatePortsAnnotation, "true");
   }
-  if (!request.public_ports && !request.secure) {
-    return fail(Code::kInvalid, "network.allowPublicTraffic: false needs secure: true");
+  if (const JsonView internet = fields["allow_internet_access"]; internet.present() || as_kruise) {
+    order.labels.emplace(kruise::kInternetLabel, internet.flag(true) ? "true" : "false");
   }
-  if (const JsonView internet = fields["allow_internet_access"]; internet.present()) {
-    request.internet = internet.flag();
-  }
-  TRY_ASSIGN(request.timeout, read_seconds(fields, 1, v2 ? 300s : 15s));
-  TRY_ASSIGN(request.limits, read_limits(fields));
+  TRY_ASSIGN(order.lifetime, read_seconds(fields, rules, as_kruise ? kShortestKruiseTimeout : 1,
+                                          rules.v2 || as_kruise ? 300s : 15s));
+  TRY_ASSIGN(order.limits, read_limits(fields));
+  TRY(read_extensions(request));
+  if (as_kruise) TRY(read_metadata_as_annotations(request));
   return request;
 }
 
-Result<Duration> read_timeout(Json body, std::optional<Duration> fallback) {
+Result<Duration> read_timeout(Json body, const Rules& rules, std::optional<Duration> fallback) {
   TRY(conform_request(body, "timeout"));
   for (const std::string_view field : {"cpuCount", "memoryMB"}) {
     if (JsonView(body)[field].present()) return not_supported(field, "resizing a sandbox");
   }
-  return read_seconds(body, 0, fallback);
+  return read_seconds(body, rules, rules.manner == Manner::kKruise ? 1 : 0, fallback);
 }
 
 std::string Position::to_token() const {
   return fmt::format("{}_{}", started.time_since_epoch().count(), id);
 }
 
-Result<ListQuery> read_list_query(const net::RequestHead& request) {
-  ListQuery query{.running = request.parameter("state").value_or("").empty()};
+Result<ListQuery> read_list_query(const net::RequestHead& request, Manner manner) {
+  ListQuery query{.running = request.parameter("state").value_or("").empty(),
+                  .newest_first = manner == Manner::kE2b};
   for (const auto& [name, value] : request.query()) {
     if (value.empty()) continue;
-    if (auto read = read_list_parameter(query, name, value); !read) {
+    if (auto read = read_list_parameter(query, name, value, manner); !read) {
       return read.error().within(quote(name));
     }
   }

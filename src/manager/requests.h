@@ -4,29 +4,37 @@
 #include <string>
 
 #include "base/times.h"
+#include "controllers/kruise/order.h"
+#include "manager/options.h"
 #include "net/http.h"
 
 // The E2B API's requests, read and checked. What cannot be honoured is refused by name.
 namespace sandbar::manager {
 
-inline constexpr int64_t kLongestTimeoutSeconds = int64_t{30} * 24 * 3600;
-
-struct NewSandbox {
-  std::string template_id;
-  Duration timeout{};
-  StringMap metadata;
-  StringMap env;
-  StringMap limits;  // As a container's.
-  bool secure = true;
-  bool public_ports = true;
-  std::optional<bool> internet;
+// What decides how a request is read.
+struct Rules {
+  // The route without /v2 has a shorter default timeout, and issues a token only if asked to.
+  bool v2 = true;
+  Manner manner = Manner::kE2b;
+  Duration longest_timeout = Options().longest_timeout;
 };
 
-// The route without /v2 has a shorter default timeout, and issues a token only if asked to.
-Result<NewSandbox> read_new_sandbox(Json body, bool v2);
+struct NewSandbox {
+  // Just under the 60 s after which the SDKs give up.
+  static constexpr Duration kUsualPatience = 55s;
+
+  std::string template_id;
+  StringMap metadata;
+  kruise::Order order;  // All of it that the body alone decides.
+  Duration patience = kUsualPatience;
+  bool return_ip = false;
+  bool skip_init = false;
+};
+
+Result<NewSandbox> read_new_sandbox(Json body, const Rules& rules);
 
 // The `timeout` of connect and of its own route. `fallback` serves where it is absent.
-Result<Duration> read_timeout(Json body, std::optional<Duration> fallback);
+Result<Duration> read_timeout(Json body, const Rules& rules, std::optional<Duration> fallback);
 
 // Where a sandbox stands in a listing.
 struct Position {
@@ -47,6 +55,6 @@ struct ListQuery {
   std::optional<Position> after;
 };
 
-Result<ListQuery> read_list_query(const net::RequestHead& request);
+Result<ListQuery> read_list_query(const net::RequestHead& request, Manner manner);
 
 }  // namespace sandbar::manager

@@ -6,6 +6,8 @@
 namespace sandbar::manager {
 namespace {
 
+constexpr std::string_view kKruisePrefix = "/kruise/api/";
+
 // The segments at the pattern's stars, if the path has its shape.
 std::optional<std::vector<std::string>> match_path(std::string_view pattern,
                                                    std::string_view path) {
@@ -27,45 +29,90 @@ std::optional<std::vector<std::string>> match_path(std::string_view pattern,
 
 }  // namespace
 
+net::Response refusal(const Request& request, int status, std::string_view message) {
+  net::Response response = net::error_response(status, message);
+  if (request.manner == Manner::kKruise) {
+    response.body = to_json(JsonObject{{"code", status},
+                                       {"message", message},
+                                       {"request_id", request.head().headers.get("X-Request-ID")},
+                                       {"headers", JsonObject()}});
+  }
+  return response;
+}
+
+Router::Meter::Meter(std::string route_name)
+    : route(std::move(route_name)),
+      timing("sandbar_api_request_seconds", "Time taken to answer", {{"route", route}}) {}
+
+void Router::Meter::record(int status, Duration taken) {
+  timing.observe(taken);
+  auto counter = by_status.find(status);
+  if (counter == by_status.end()) {
+    const StringMap labels{{"route", route}, {"status", std::to_string(status)}};
+    counter = by_status.try_emplace(status, "sandbar_api_requests_total", "Answers", labels).first;
+  }
+  counter->second.add();
+}
+
+Router::Router(Executor& executor, const KeyRing& keys, Manner bare_paths)
+    : executor_(executor), keys_(keys), bare_paths_(bare_paths) {}
+
 void Router::add(Route route) {
-  const auto place = route.applies ? routes_.begin() : routes_.end();
-  routes_.insert(place, std::move(route));
+  const auto position = route.applies ? routes_.begin() : routes_.end();
+  routes_.insert(position, Entry{std::move(route)});
 }
 
 Task<> Router::serve(net::Exchange& exchange) {
-  Reply reply = co_await dispatch(exchange);
+  const Time began = executor_.now();
+  Request request{.exchange = exchange};
+  request.prefixed = request.head().path().starts_with(kKruisePrefix);
+  request.manner = request.prefixed ? Manner::kKruise : bare_paths_;
+  Meter* meter = &unrouted_;
+  Reply reply = co_await dispatch(request, meter);
   if (!reply) {
     const Error error = reply.error();
     if (error.code == Code::kInternal || error.code == Code::kTimeout) {
       log::warn("{} {}: {}", exchange.request().method, exchange.request().path(), error.message);
     }
-    reply = net::error_response(error);
+    reply = refusal(request, http_status(error.code), error.message);
   }
+  const int status = reply->status;
+  if (status == 0) co_return;
   // If the client has gone, there is nobody to tell.
-  if (reply->status != 0) std::ignore = co_await exchange.respond(std::move(*reply));
+  std::ignore = co_await exchange.respond(std::move(*reply));
+  meter->record(status, executor_.now() - began);
 }
 
-Task<Reply> Router::dispatch(net::Exchange& exchange) {
-  const net::RequestHead& head = exchange.request();
+Task<Reply> Router::dispatch(Request& request, Meter*& meter) {
+  const net::RequestHead& head = request.head();
   const Result<Principal> principal = keys_.identify(head.headers.get("X-API-Key"));
   const std::string_view method = head.method == "HEAD" ? "GET" : std::string_view(head.method);
-  for (const Route& route : routes_) {
+  const std::string_view path = head.path().substr(request.prefixed ? kKruisePrefix.size() - 1 : 0);
+  for (Entry& entry : routes_) {
+    const Route& route = entry.route;
     if (route.method != method) continue;
-    auto arguments = match_path(route.pattern, head.path());
+    auto arguments = match_path(route.pattern, path);
     if (!arguments) continue;
-    Request request{.exchange = exchange, .arguments = std::move(*arguments)};
+    request.arguments = std::move(*arguments);
     if (route.access != Access::kOpen) {
       if (!principal) co_return principal.error();
-      if (route.access == Access::kAdmin && !principal->admin) {
-        co_return fail(Code::kForbidden, "only the admin key may do this");
-      }
       request.principal = *principal;
-      if (route.applies && !route.applies(request)) continue;
-      if (!route.reads_own_body) {
-        CO_TRY_ASSIGN(request.body, co_await read_json(exchange));
-      }
     }
-    co_return co_await route.handler(request);
+    if (route.applies && !route.applies(request)) continue;
+    if (!entry.meter) entry.meter.emplace(route.method + " " + route.pattern);
+    meter = &*entry.meter;
+    if (route.access == Access::kAdmin && !request.principal.root) {
+      co_return fail(Code::kForbidden, "only the admin key may do this");
+    }
+    if (route.access != Access::kOpen && !route.reads_own_body) {
+      CO_TRY_ASSIGN(request.body, co_await read_json(request.exchange));
+    }
+    Reply reply = co_await route.handler(request);
+    // It is this server's credentials that the store has refused, not the client's.
+    if (reply.failed_with(Code::kUnauthenticated) && route.access != Access::kOpen) {
+      co_return Error{Code::kUnavailable, reply.error().message};
+    }
+    co_return reply;
   }
   if (!principal) co_return principal.error();
   // Not 404, which the SDKs would report as a sandbox that has gone.

@@ -2,10 +2,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <list>
+#include <map>
 #include <string>
 #include <vector>
 
+#include "base/metrics.h"
 #include "manager/keys.h"
+#include "manager/options.h"
 #include "net/http_server.h"
 
 namespace sandbar::manager {
@@ -15,11 +19,16 @@ struct Request {
   Principal principal;
   std::vector<std::string> arguments;  // What stood at the pattern's stars, decoded.
   Json body;                           // An object; empty if none was sent.
+  Manner manner = Manner::kE2b;
+  bool prefixed = false;  // It came under /kruise/api.
 
   [[nodiscard]] const net::RequestHead& head() const { return exchange.request(); }
 };
 
 using Reply = Result<net::Response>;
+
+// For a status that no Code gives. OpenKruise's clients get the fields that they know.
+net::Response refusal(const Request& request, int status, std::string_view message);
 
 enum class Access : uint8_t { kOpen, kKey, kAdmin };
 
@@ -36,23 +45,41 @@ struct Route {
 };
 
 // Finds a request's route, checks its key, reads its JSON, and turns errors into responses.
+// Every route is also served under /kruise/api.
 class Router {
  public:
   static constexpr size_t kMostBodyBytes = size_t{2} << 20U;
   static constexpr Duration kBodyTime = 30s;
 
-  Router(Executor& executor, const KeyRing& keys) : executor_(executor), keys_(keys) {}
+  // `bare_paths` is the manner of requests outside /kruise/api.
+  Router(Executor& executor, const KeyRing& keys, Manner bare_paths = Manner::kE2b);
 
   void add(Route route);
   Task<> serve(net::Exchange& exchange);
 
  private:
-  Task<Reply> dispatch(net::Exchange& exchange);
+  // The series of one route.
+  struct Meter {
+    explicit Meter(std::string route_name);
+    void record(int status, Duration taken);
+
+    std::string route;
+    metrics::Timing timing;
+    std::map<int, metrics::Counter> by_status;
+  };
+  struct Entry {
+    Route route;
+    std::optional<Meter> meter;  // From its first request.
+  };
+
+  Task<Reply> dispatch(Request& request, Meter*& meter);
   Task<Result<Json>> read_json(net::Exchange& exchange);
 
   Executor& executor_;
   const KeyRing& keys_;
-  std::vector<Route> routes_;
+  Manner bare_paths_;
+  std::list<Entry> routes_;
+  Meter unrouted_{"other"};
 };
 
 }  // namespace sandbar::manager

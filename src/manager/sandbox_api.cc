@@ -1,44 +1,58 @@
 #include "manager/sandbox_api.h"
 
-#include "manager/sandbox_view.h"
+#include "net/http_client.h"
 #include "objects/kruise.h"
-#include "objects/patch.h"
 
 namespace sandbar::manager {
 namespace {
 
-constexpr size_t kIdLength = 20;
 constexpr int kMostDeadlineWrites = 8;
+constexpr Duration kBrowserTime = 10s;
+constexpr size_t kMostBrowserReplyBytes = size_t{16} << 10U;
 
 Error no_such_sandbox(std::string_view id) {
   return fail(Code::kNotFound, "sandbox {} was not found", quote(id));
 }
 
-net::Response with_domain(int status, Json view, const Request& request) {
-  place(view, {"domain"}) = domain_for(request.head().headers.get("Host"));
-  return net::json_response(status, view);
+// E2B's sandboxes are a team's. OpenKruise's are a key's.
+bool is_askers(const Object& sandbox, const Request& request) {
+  const Principal& asker = request.principal;
+  return asker.may_use(sandbox) && (asker.admin || request.manner == Manner::kE2b ||
+                                    sandbox.annotation(kruise::kOwnerAnnotation) == asker.key_id);
 }
 
-net::Response idempotency_conflict(std::string_view error_code, std::string_view message) {
-  return net::json_response(
-      409, JsonObject{{"code", 409}, {"error_code", error_code}, {"message", message}});
+Task<Reply> show_sdk_key(Request& request) {
+  const std::string_view key = request.head().headers.get("X-API-Key");
+  const bool fits = key.size() > 4 && key.starts_with("e2b_") &&
+                    key.find_first_not_of("0123456789abcdef", 4) == std::string_view::npos;
+  co_return net::json_response(200,
+                               JsonObject{{"key", fits ? std::string(key) : sdk_form_of(key)}});
+}
+
+Task<Result<Json>> ask_browser(PodHost& host, PodAddress pod, uint16_t port) {
+  CO_TRY_ASSIGN(const net::StreamPtr stream, co_await host.dial(std::move(pod), port));
+  net::RequestHead request{.method = "GET", .target = "/json/version"};
+  CO_TRY_ASSIGN(const net::Response reply,
+                co_await net::round_trip(*stream, std::move(request), "", kMostBrowserReplyBytes));
+  co_return parse_json(reply.body);
 }
 
 }  // namespace
 
-SandboxApi::SandboxApi(const Context& context, kruise::Allocator& allocator, RoomCheck has_room,
-                       Router& router)
+SandboxApi::SandboxApi(const Context& context, const Options& options, kruise::Directory& directory,
+                       kruise::Allocator& allocator, const RoomCheck& has_room, Router& router)
     : context_(context),
-      allocator_(allocator),
-      has_room_(std::move(has_room)),
+      options_(options),
+      directory_(directory),
+      has_room_(has_room),
       sandboxes_(context.caches.of(kinds::sandbox())),
-      ids_(sandboxes_),
+      views_(context, options),
       templates_(context),
-      replays_(context) {
+      creates_(context, options, templates_, allocator, has_room, router),
+      template_api_(context, templates_, router) {
   using std::bind_front;
   for (const bool v2 : {true, false}) {
     const std::string root = v2 ? "/v2/sandboxes" : "/sandboxes";
-    router.add({"POST", root, Access::kKey, bind_front(&SandboxApi::create, this, v2)});
     router.add({"GET", root, Access::kKey, bind_front(&SandboxApi::list, this, v2)});
     router.add(
         {"POST", root + "/*/connect", Access::kKey, bind_front(&SandboxApi::connect, this, v2)});
@@ -47,6 +61,9 @@ SandboxApi::SandboxApi(const Context& context, kruise::Allocator& allocator, Roo
   router.add({"DELETE", "/sandboxes/*", Access::kKey, bind_front(&SandboxApi::kill, this)});
   router.add(
       {"POST", "/sandboxes/*/timeout", Access::kKey, bind_front(&SandboxApi::set_timeout, this)});
+  router.add({"GET", "/browser/*/json/version", Access::kKey,
+              bind_front(&SandboxApi::describe_browser, this)});
+  router.add({"GET", "/api-keys/compatible", Access::kKey, show_sdk_key});
   router.add({"GET", "/health", Access::kOpen, bind_front(&SandboxApi::health, this)});
 }
 
@@ -56,103 +73,21 @@ Task<Reply> SandboxApi::health(Request& /*request*/) {
   co_return net::json_response(200, JsonObject{{"status", "ok"}});
 }
 
-Task<Reply> SandboxApi::create(bool v2, Request& request) {
-  CO_TRY_ASSIGN(const NewSandbox wanted, read_new_sandbox(request.body, v2));
-  if (request.head().headers.has("Idempotency-Key"))
-    co_return co_await create_once(request, wanted);
-  CO_TRY_ASSIGN(kruise::Order order, order_for(request, wanted));
-  CO_TRY_ASSIGN(Json view, co_await make(std::move(order)));
-  co_return with_domain(201, std::move(view), request);
-}
-
-Result<kruise::Order> SandboxApi::order_for(const Request& request,
-                                            const NewSandbox& wanted) const {
-  kruise::Order order{.owner = request.principal.key_id,
-                      .env = wanted.env,
-                      .limits = wanted.limits,
-                      .lifetime = wanted.timeout,
-                      .ready_by = context_.executor.now() + kReadyTime};
-  TRY_ASSIGN(order.source, templates_.find(request.principal, wanted.template_id));
-  order.labels.emplace(kruise::kIdLabel, random_name(context_.executor, kIdLength));
-  if (wanted.internet)
-    order.labels.emplace(kruise::kInternetLabel, fmt::format("{}", *wanted.internet));
-  order.annotations.emplace(kruise::kTemplateIdAnnotation,
-                            plain_template_id(request.principal, wanted.template_id));
-  if (!wanted.metadata.empty()) {
-    order.annotations.emplace(kMetadataAnnotation, to_json(json_of(wanted.metadata)));
-  }
-  if (!wanted.secure) order.annotations.emplace(kruise::kOpenAgentAnnotation, "true");
-  if (!wanted.public_ports) order.annotations.emplace(kruise::kPrivatePortsAnnotation, "true");
-  return order;
-}
-
-Task<Result<Json>> SandboxApi::make(kruise::Order order) {
-  if (creating_ >= kMostCreatesAtOnce) {
-    co_return fail(Code::kExhausted, "{} sandboxes are being made already, which is the limit",
-                   kMostCreatesAtOnce);
-  }
-  if (sandboxes_.all().size() >= kMostSandboxes) {
-    co_return fail(Code::kExhausted, "there are {} sandboxes already, which is the limit",
-                   kMostSandboxes);
-  }
-  CO_TRY(has_room_());
-  ++creating_;
-  const Subscription counted([this] { --creating_; });
-  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await allocator_.claim(std::move(order)));
-  co_return connection_view(*sandbox, context_.vault);
-}
-
-Task<Reply> SandboxApi::create_once(Request& request, const NewSandbox& wanted) {
-  const std::string_view given = request.head().headers.get("Idempotency-Key");
-  if (given.empty() || given.size() > 255 ||
-      given.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string_view::npos) {
-    co_return fail(Code::kInvalid,
-                   "Idempotency-Key: must be 1 to 255 lower-case letters, digits and dashes");
-  }
-  // Keyed digests, since the request holds the sandbox's variables.
-  const std::string key = context_.vault.derive("replay " + request.principal.key_id, given);
-  const std::string digest = context_.vault.derive(fmt::format("request {}", request.head().path()),
-                                                   to_canonical_json(request.body));
-  const Replays::Record* record = replays_.find(key);
-  if (record != nullptr && record->request != digest) {
-    co_return idempotency_conflict("idempotency_request_mismatch",
-                                   "this Idempotency-Key was used with another request");
-  }
-  if (record != nullptr && record->in_progress) {
-    co_return idempotency_conflict("idempotency_in_progress",
-                                   "a request with this Idempotency-Key is still in progress");
-  }
-  if (record != nullptr && !record->sandbox) {
-    co_return with_domain(201, parse_json(record->reply).value(), request);
-  }
-  const ObjectPtr made = record != nullptr ? record->sandbox : nullptr;
-  if (made && kruise::has_started(*made)) {
-    co_return with_domain(201, connection_view(*made, context_.vault), request);
-  }
-  CO_TRY_ASSIGN(kruise::Order order, order_for(request, wanted));
-  const Subscription in_progress = replays_.begin(key, digest);
-  if (made) {
-    // A restart came between its claim and its start.
-    CO_TRY_ASSIGN(const ObjectPtr ready, co_await allocator_.finish(made, order));
-    co_return with_domain(201, connection_view(*ready, context_.vault), request);
-  }
-  order.annotations.emplace(Replays::kAnnotation, Replays::stamp(key, digest));
-  CO_TRY_ASSIGN(Json view, co_await make(std::move(order)));
-  co_return with_domain(201, std::move(view), request);
-}
-
 Task<Reply> SandboxApi::list(bool v2, Request& request) {
-  CO_TRY_ASSIGN(ListQuery query, read_list_query(request.head()));
+  CO_TRY_ASSIGN(ListQuery query, read_list_query(request.head(), request.manner));
   query.template_id = plain_template_id(request.principal, query.template_id);
   const auto comes_before = [&query](const Position& a, const Position& b) {
     return query.newest_first ? b < a : a < b;
   };
+  const std::string ns = request.principal.admin ? "" : request.principal.team;
+  const std::vector<ObjectPtr> all = co_await directory_.list(ns);
   const Time now = context_.executor.now();
   size_t total = 0;
   std::vector<std::pair<Position, ObjectPtr>> rest;
-  for (const auto& [key, sandbox] : sandboxes_.all()) {
-    if (!request.principal.may_use(*sandbox) ||
-        kruise::state_of(*sandbox, now) != kruise::State::kRunning || !matches(*sandbox, query)) {
+  for (const ObjectPtr& sandbox : all) {
+    if (!is_askers(*sandbox, request) ||
+        kruise::state_of(*sandbox, now) != kruise::State::kRunning ||
+        !matches(*sandbox, query, request.manner)) {
       continue;
     }
     ++total;
@@ -166,66 +101,99 @@ Task<Reply> SandboxApi::list(bool v2, Request& request) {
   std::ranges::partial_sort(rest, rest.begin() + std::ssize(shown), comes_before,
                             &std::pair<Position, ObjectPtr>::first);
   JsonArray page;
-  for (const auto& [position, sandbox] : shown) page.push_back(listed_view(*sandbox));
+  for (const auto& [position, sandbox] : shown) {
+    page.push_back(views_.listed(*sandbox, request.manner));
+    if (request.manner == Manner::kKruise) place(page.back(), {"domain"}) = views_.domain(request);
+  }
   net::Response response = net::json_response(200, Json(std::move(page)));
   response.headers.set("X-Total-Running", std::to_string(total));
   if (count < rest.size()) response.headers.set("X-Next-Token", shown.back().first.to_token());
   co_return response;
 }
 
-Result<ObjectPtr> SandboxApi::find_running(const Request& request) const {
+Task<Result<ObjectPtr>> SandboxApi::find_own(const Request& request) {
   const std::string& id = request.arguments.at(0);
-  ObjectPtr sandbox = ids_.find(id);
-  if (!sandbox || !request.principal.may_use(*sandbox) ||
-      kruise::state_of(*sandbox, context_.executor.now()) != kruise::State::kRunning) {
-    return no_such_sandbox(id);
+  CO_TRY_ASSIGN(ObjectPtr sandbox, co_await directory_.current(id));
+  if (!sandbox || !is_askers(*sandbox, request)) co_return no_such_sandbox(id);
+  co_return sandbox;
+}
+
+Task<Result<ObjectPtr>> SandboxApi::find_running(const Request& request) {
+  CO_TRY_ASSIGN(ObjectPtr sandbox, co_await find_own(request));
+  if (kruise::state_of(*sandbox, context_.executor.now()) != kruise::State::kRunning) {
+    co_return no_such_sandbox(request.arguments.at(0));
   }
-  return sandbox;
+  co_return sandbox;
 }
 
 Task<Reply> SandboxApi::get(Request& request) {
-  CO_TRY_ASSIGN(const ObjectPtr sandbox, find_running(request));
-  co_return with_domain(200, detail_view(*sandbox, context_.vault), request);
+  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_running(request));
+  co_return views_.reply(200, views_.detail(*sandbox, request.manner), request);
 }
 
 Task<Reply> SandboxApi::kill(Request& request) {
-  const std::string& id = request.arguments.at(0);
-  const ObjectPtr sandbox = ids_.find(id);
-  if (!sandbox || !request.principal.may_use(*sandbox)) co_return no_such_sandbox(id);
-  // One that has ended is cleared away too, though to its client it was gone already.
+  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_own(request));
+  const bool ended = kruise::state_of(*sandbox, context_.executor.now()) == kruise::State::kDead;
+  // One that has ended is cleared away too, though to an E2B client it was gone already.
   CO_TRY(co_await sandboxes_.remove(sandbox));
-  if (kruise::state_of(*sandbox, context_.executor.now()) == kruise::State::kDead) {
-    co_return no_such_sandbox(id);
-  }
+  if (ended && request.manner == Manner::kE2b) co_return no_such_sandbox(request.arguments.at(0));
   co_return net::Response{.status = 204};
 }
 
 Task<Reply> SandboxApi::connect(bool v2, Request& request) {
   const auto fallback = v2 ? std::optional<Duration>(300s) : std::nullopt;
-  CO_TRY_ASSIGN(const Duration timeout, read_timeout(request.body, fallback));
-  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await move_deadline(request, timeout, false));
-  co_return with_domain(200, connection_view(*sandbox, context_.vault), request);
+  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await move_deadline(request, fallback, false));
+  co_return views_.reply(200, views_.connection(*sandbox, request.manner), request);
 }
 
 Task<Reply> SandboxApi::set_timeout(Request& request) {
-  CO_TRY_ASSIGN(const Duration timeout, read_timeout(request.body, std::nullopt));
-  CO_TRY(co_await move_deadline(request, timeout, true));
-  co_return net::Response{.status = 204};
+  const Result<ObjectPtr> moved = co_await move_deadline(request, std::nullopt, true);
+  if (moved) co_return net::Response{.status = 204};
+  if (request.manner == Manner::kE2b || moved.failed_with(Code::kNotFound)) co_return moved.error();
+  co_return refusal(request, 500, moved.error().message);
 }
 
-Task<Result<ObjectPtr>> SandboxApi::move_deadline(Request& request, Duration timeout,
+Task<Result<ObjectPtr>> SandboxApi::move_deadline(Request& request,
+                                                  std::optional<Duration> fallback,
                                                   bool may_shorten) {
+  const Rules rules{.manner = request.manner, .longest_timeout = options_.longest_timeout};
+  CO_TRY_ASSIGN(const Duration timeout, read_timeout(request.body, rules, fallback));
   const Time deadline = context_.executor.now() + timeout;
   for (int attempt = 1;; ++attempt) {
-    CO_TRY_ASSIGN(const ObjectPtr sandbox, find_running(request));
+    CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_running(request));
     const Time present = time_of(sandbox->spec()["shutdownTime"]).value_or(Time::max());
     if (!may_shorten && present >= deadline) co_return sandbox;
+    // To OpenKruise, a sandbox with no end never gets one.
+    if (request.manner == Manner::kKruise && present == Time::max()) co_return sandbox;
     Object changed = *sandbox;
     place(changed.json(), {"spec", "shutdownTime"}) = kruise::format_deadline(deadline);
     auto written = co_await sandboxes_.update(std::move(changed));
     if (!written.failed_with(Code::kConflict) || attempt == kMostDeadlineWrites) co_return written;
     CO_TRY(co_await sandboxes_.refresh(sandbox->key()));
   }
+}
+
+// Chrome's DevTools handshake, with an address that the client can reach.
+Task<Reply> SandboxApi::describe_browser(Request& request) {
+  const std::string given = request.head().parameter("cdpPort").value_or("9222");
+  const uint16_t port = parse_number<uint16_t>(given).value_or(0);
+  if (port == 0) co_return fail(Code::kInvalid, "cdpPort: must be a number from 1 to 65535");
+  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_running(request));
+  auto version = co_await with_timeout(
+      context_.executor, kBrowserTime, "GET /json/version",
+      ask_browser(context_.pods, pod_address_of(*sandbox, context_.vault), port));
+  if (!version) {
+    co_return refusal(request, 500,
+                      fmt::format("ask the browser on port {}: {}", port, version.error().message));
+  }
+  const std::string theirs = JsonView(*version)["webSocketDebuggerUrl"].string();
+  const std::string_view path = cut(cut(cut(theirs, '/').second, '/').second, '/').second;
+  const std::string id = kruise::id_of(*sandbox);
+  const std::string domain = views_.domain(request);
+  place(*version, {"webSocketDebuggerUrl"}) =
+      request.prefixed ? fmt::format("wss://{}/kruise/{}/{}/{}", domain, id, port, path)
+                       : fmt::format("wss://{}-{}.{}/{}", port, id, domain, path);
+  co_return net::json_response(200, *version);
 }
 
 }  // namespace sandbar::manager

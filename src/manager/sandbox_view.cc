@@ -1,6 +1,8 @@
 #include "manager/sandbox_view.h"
 
 #include "base/envd.h"
+#include "controllers/kruise/blueprint.h"
+#include "manager/extensions.h"
 #include "objects/kruise.h"
 #include "objects/quantity.h"
 
@@ -9,29 +11,33 @@ namespace {
 
 // The SDKs need a date even for a sandbox that has no end.
 constexpr std::string_view kNever = "9999-12-31T00:00:00Z";
+// What OpenKruise reports for the envd that it ships. SDKs then keep to what that one can do.
+constexpr std::string_view kForeignEnvdVersion = "0.2.10";
 
-Json metadata_of(const Object& sandbox) {
+StringMap metadata_of(const Object& sandbox, Manner manner) {
   const auto parsed = parse_json(sandbox.annotation(kMetadataAnnotation));
-  return parsed ? json_of(JsonView(*parsed).string_map()) : JsonObject();
+  StringMap metadata = parsed ? JsonView(*parsed).string_map() : StringMap();
+  if (manner == Manner::kKruise || kruise::claimed_upstream(sandbox)) {
+    for (const std::string_view field : {"labels", "annotations"}) {
+      for (auto& [key, value] : sandbox.metadata()[field].string_map()) {
+        if (!is_reserved_key(key)) metadata[key] = std::move(value);
+      }
+    }
+  }
+  if (manner == Manner::kKruise) {
+    metadata["e2b.agents.kruise.io/sandbox-resource"] = sandbox.key().to_string();
+  }
+  if (sandbox.annotation(kReturnIpKey) == "true") {
+    metadata["e2b.agents.kruise.io/sandbox-ip"] = sandbox.status()["podInfo"]["podIP"].text();
+  }
+  return metadata;
 }
 
-// The first container's limit, else its request, in so many `unit`s rounded up. 0 if it has
-// neither.
-int64_t resource_of(const Object& sandbox, std::string_view name, int64_t unit) {
-  const JsonView resources = sandbox.spec()["template"]["spec"]["containers"].at(0)["resources"];
+// The limit, else the request, in so many `unit`s rounded up. 0 if there is neither.
+int64_t resource_of(JsonView resources, std::string_view name, int64_t unit) {
   const JsonView limit = resources["limits"][name];
   const auto amount = quantity_units(limit.present() ? limit : resources["requests"][name]);
   return amount ? *amount / unit + (*amount % unit != 0 ? 1 : 0) : 0;
-}
-
-JsonObject identity_of(const Object& sandbox) {
-  return {{"sandboxID", kruise::id_of(sandbox)},
-          {"templateID", kruise::template_id_of(sandbox)},
-          {"alias", kruise::template_id_of(sandbox)},
-          {"clientID", "sandbar"},
-          {"envdVersion", envd::kVersion},
-          {"cpuCount", resource_of(sandbox, "cpu", 1)},
-          {"memoryMB", resource_of(sandbox, "memory", 1 << 20)}};
 }
 
 void add_token(Json& view, std::string_view field, const std::string& token) {
@@ -45,30 +51,56 @@ Position position_of(const Object& sandbox) {
   return {time_of(claimed).value_or(sandbox.created()), kruise::id_of(sandbox)};
 }
 
-bool matches(const Object& sandbox, const ListQuery& query) {
+bool matches(const Object& sandbox, const ListQuery& query, Manner manner) {
   if (!query.running) return false;
   if (!query.template_id.empty() && kruise::template_id_of(sandbox) != query.template_id) {
     return false;
   }
   if (query.started_after && position_of(sandbox).started < *query.started_after) return false;
-  if (query.metadata.empty()) return true;
-  return std::ranges::includes(JsonView(metadata_of(sandbox)).string_map(), query.metadata);
+  return query.metadata.empty() ||
+         std::ranges::includes(metadata_of(sandbox, manner), query.metadata);
 }
 
-Json connection_view(const Object& sandbox, const Vault& vault) {
-  Json view = identity_of(sandbox);
-  add_token(view, "envdAccessToken", vault.access_token(sandbox));
-  add_token(view, "trafficAccessToken", vault.traffic_token(sandbox));
+JsonObject size_of(JsonView blueprint) {
+  const JsonView resources = blueprint["template"]["spec"]["containers"].at(0)["resources"];
+  return {{"cpuCount", resource_of(resources, "cpu", 1)},
+          {"memoryMB", resource_of(resources, "memory", 1 << 20)},
+          {"diskSizeMB", resource_of(resources, "ephemeral-storage", 1 << 20)}};
+}
+
+SandboxViews::SandboxViews(const Context& context, const Options& options)
+    : vault_(context.vault),
+      options_(options),
+      templates_(context.caches.of(kinds::sandbox_template())) {}
+
+JsonObject SandboxViews::identity(const Object& sandbox) const {
+  JsonObject view = size_of(sandbox.spec());
+  if (!sandbox.spec()["template"].present()) {
+    if (const auto blueprint = kruise::blueprint_of(sandbox, templates_))
+      view = size_of(*blueprint);
+  }
+  view["sandboxID"] = kruise::id_of(sandbox);
+  view["templateID"] = kruise::template_id_of(sandbox);
+  view["alias"] = kruise::template_id_of(sandbox);
+  view["clientID"] = "sandbar";
+  view["envdVersion"] = kruise::claimed_upstream(sandbox) ? kForeignEnvdVersion : envd::kVersion;
   return view;
 }
 
-Json listed_view(const Object& sandbox) {
-  JsonObject view = identity_of(sandbox);
+Json SandboxViews::connection(const Object& sandbox, Manner manner) const {
+  Json view = manner == Manner::kKruise ? listed(sandbox, manner) : Json(identity(sandbox));
+  add_token(view, "envdAccessToken", vault_.access_token(sandbox));
+  add_token(view, "trafficAccessToken", vault_.traffic_token(sandbox));
+  return view;
+}
+
+Json SandboxViews::listed(const Object& sandbox, Manner manner) const {
+  JsonObject view = identity(sandbox);
   view["state"] = "running";
   view["startedAt"] = format_time(position_of(sandbox).started, 6);
-  view["endAt"] = sandbox.spec()["shutdownTime"].text(kNever);
-  view["diskSizeMB"] = resource_of(sandbox, "ephemeral-storage", 1 << 20);
-  view["metadata"] = metadata_of(sandbox);
+  const JsonView end = sandbox.spec()["shutdownTime"];
+  view["endAt"] = time_of(end) ? end.text() : kNever;
+  view["metadata"] = json_of(metadata_of(sandbox, manner));
   view["volumeMounts"] = JsonArray();
   // The Python SDK needs these two, even as null.
   view["pausedRetentionSeconds"] = nullptr;
@@ -76,15 +108,27 @@ Json listed_view(const Object& sandbox) {
   return view;
 }
 
-Json detail_view(const Object& sandbox, const Vault& vault) {
-  Json view = listed_view(sandbox);
-  add_token(view, "envdAccessToken", vault.access_token(sandbox));
+Json SandboxViews::detail(const Object& sandbox, Manner manner) const {
+  Json view = listed(sandbox, manner);
+  add_token(view, "envdAccessToken", vault_.access_token(sandbox));
   place(view, {"lifecycle"}) = JsonObject{{"onTimeout", "kill"}, {"autoResume", false}};
-  place(view, {"network", "allowPublicTraffic"}) = vault.traffic_token(sandbox).empty();
+  place(view, {"network", "allowPublicTraffic"}) = vault_.traffic_token(sandbox).empty();
   if (const std::string_view internet = sandbox.label(kruise::kInternetLabel); !internet.empty()) {
     place(view, {"allowInternetAccess"}) = internet == "true";
   }
   return view;
+}
+
+std::string SandboxViews::domain(const Request& request) const {
+  if (!options_.domain.empty()) return options_.domain;
+  // OpenKruise's paths need no subdomain.
+  const std::string_view host = request.head().headers.get("Host");
+  return request.prefixed ? std::string(host) : domain_for(host);
+}
+
+net::Response SandboxViews::reply(int status, Json view, const Request& request) const {
+  place(view, {"domain"}) = domain(request);
+  return net::json_response(status, view);
 }
 
 std::string domain_for(std::string_view host) {

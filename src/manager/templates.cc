@@ -45,6 +45,17 @@ Result<ObjectPtr> Templates::find(const Principal& principal, std::string_view i
               "template {} not found: no SandboxSet or SandboxTemplate has that name", quote(id));
 }
 
+std::vector<ObjectPtr> Templates::all(const Principal& principal) const {
+  std::vector<ObjectPtr> usable;
+  for (const Cache* cache : {&sets_, &templates_}) {
+    for (const auto& [key, source] : cache->all()) {
+      const bool hidden = cache == &templates_ && sets_.find(key);
+      if (!hidden && !source->deleting() && principal.may_use(*source)) usable.push_back(source);
+    }
+  }
+  return usable;
+}
+
 ObjectPtr Templates::find_at(const Key& key) const {
   if (ObjectPtr set = sets_.find(key); set && !set->deleting()) return set;
   ObjectPtr source = templates_.find(key);

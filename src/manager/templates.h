@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "controllers/context.h"
 #include "manager/keys.h"
@@ -19,6 +20,9 @@ class Templates {
   // What to claim from for "[<namespace>/]<name>": the set of that name, else a set that keeps the
   // template of that name warm, else that template. Fails with kNotFound.
   [[nodiscard]] Result<ObjectPtr> find(const Principal& principal, std::string_view id) const;
+  // Every SandboxSet and SandboxTemplate that the asker may use. A set hides a template of its
+  // name.
+  [[nodiscard]] std::vector<ObjectPtr> all(const Principal& principal) const;
 
  private:
   [[nodiscard]] ObjectPtr find_at(const Key& key) const;

@@ -8,8 +8,17 @@ bool is_pooled(const Object& sandbox) {
   return sandbox.controller()["kind"].text() == "SandboxSet";
 }
 
+bool claimed_upstream(const Object& sandbox) {
+  // Our claims are timed to a fraction of a second.
+  const std::string_view time = sandbox.annotation(kClaimTimeAnnotation);
+  return !time.empty() && time.find('.') == std::string_view::npos &&
+         sandbox.annotation(kClaimerAnnotation).empty();
+}
+
 bool has_started(const Object& sandbox) {
-  return condition_holds(sandbox.status(), kStartedCondition);
+  // OpenKruise's controller writes only the second.
+  return condition_holds(sandbox.status(), kStartedCondition) ||
+         condition_holds(sandbox.status(), "Ready");
 }
 
 bool is_finished(const Object& sandbox) {
@@ -20,6 +29,7 @@ bool is_finished(const Object& sandbox) {
 State state_of(const Object& sandbox, Time now) {
   const bool expired = time_of(sandbox.spec()["shutdownTime"]).value_or(Time::max()) <= now;
   if (sandbox.deleting() || expired || is_finished(sandbox)) return State::kDead;
+  if (sandbox.label(kReservedLabel) == "true") return State::kDead;
   if (!has_started(sandbox)) return State::kCreating;
   if (!is_pooled(sandbox)) return State::kRunning;
   return condition_holds(sandbox.status(), "Ready") ? State::kAvailable : State::kCreating;

@@ -29,6 +29,17 @@ inline constexpr std::string_view kLockAnnotation = "agents.kruise.io/lock";
 inline constexpr std::string_view kOwnerAnnotation = "agents.kruise.io/owner";
 inline constexpr std::string_view kClaimTimeAnnotation = "agents.kruise.io/claim-timestamp";
 
+// Where OpenKruise's own manager keeps a sandbox's token, in the clear.
+inline constexpr std::string_view kTokenAnnotation = "agents.kruise.io/runtime-access-token";
+inline constexpr std::string_view kOldTokenAnnotation = "e2b.agents.kruise.io/envd-access-token";
+inline constexpr std::string_view kJwtAnnotation = "security.agents.kruise.io/enable-jwt-auth";
+
+// Ours: the process that made the claim. Replicas learn of each other by it.
+inline constexpr std::string_view kClaimerAnnotation = "sandbar.dev/claimer";
+// Ours: "<digest of an Idempotency-Key>:<digest of its request>".
+inline constexpr std::string_view kIdempotencyAnnotation = "sandbar.dev/idempotency";
+// Ours: "true" while spec.shutdownTime is only there in case the claimer dies.
+inline constexpr std::string_view kProvisionalAnnotation = "sandbar.dev/provisional-end";
 // Ours: the name under which an E2B client asked for the sandbox's template.
 inline constexpr std::string_view kTemplateIdAnnotation = "sandbar.dev/template-id";
 // Ours, on a claimed Sandbox. The first is sealed; the others hold "true".
@@ -47,6 +58,8 @@ enum class State : uint8_t { kCreating, kAvailable, kRunning, kDead };
 
 // Still in its pool, and so nobody's.
 bool is_pooled(const Object& sandbox);
+// Claimed by OpenKruise itself, before a takeover.
+bool claimed_upstream(const Object& sandbox);
 // Once true it stays so, unlike Ready. Such a sandbox may be in use, and is never taken back.
 bool has_started(const Object& sandbox);
 bool is_finished(const Object& sandbox);

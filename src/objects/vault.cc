@@ -67,7 +67,13 @@ std::string Vault::init_secret(const Object& sandbox) const {
 }
 
 std::string Vault::access_token(const Object& sandbox) const {
+  for (const std::string_view name : {kruise::kTokenAnnotation, kruise::kOldTokenAnnotation}) {
+    if (const std::string_view token = sandbox.annotation(name); !token.empty()) {
+      return std::string(token);
+    }
+  }
   if (sandbox.annotation(kruise::kOpenAgentAnnotation) == "true") return {};
+  if (kruise::claimed_upstream(sandbox)) return {};
   return derive("access", tenancy_of(sandbox));
 }
 

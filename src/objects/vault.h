@@ -20,7 +20,7 @@ class Vault {
 
   // What the sandbox's agent must be shown before it obeys.
   [[nodiscard]] std::string init_secret(const Object& sandbox) const;
-  // Each is empty if the sandbox was claimed without it.
+  // Each is empty if the sandbox was claimed without it. One that OpenKruise claimed keeps its own.
   [[nodiscard]] std::string access_token(const Object& sandbox) const;
   [[nodiscard]] std::string traffic_token(const Object& sandbox) const;
 

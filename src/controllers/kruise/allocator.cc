@@ -3,16 +3,13 @@
 #include "base/log.h"
 #include "controllers/kruise/blueprint.h"
 #include "objects/kruise.h"
+#include "objects/names.h"
 
 namespace sandbar::kruise {
 namespace {
 
-// Members that turn out to be taken or broken, before a claim stops looking in the pool.
-constexpr int kMostPicks = 8;
-
-void put_all(Json& root, std::initializer_list<std::string_view> path, const StringMap& entries) {
-  for (const auto& [name, value] : entries) place(place(root, path), {name}) = value;
-}
+// Members that turn out to be broken, before a claim stops looking in the pool.
+constexpr int kMostBrokenMembers = 8;
 
 // Why a sandbox that is not ready is not worth waiting for, if it is not.
 Result<> check_hope(const Object& sandbox) {
@@ -25,14 +22,32 @@ Result<> check_hope(const Object& sandbox) {
               sandbox.status()["message"].text("its containers ended"));
 }
 
+metrics::Counter claim_counter(const std::string& source) {
+  return {"sandbar_claims_total", "Sandboxes that were given an owner", {{"source", source}}};
+}
+
+// Whether a write that failed so may have been made all the same.
+bool leaves_doubt(const Result<ObjectPtr>& written) {
+  return written.failed_with(Code::kUnavailable) || written.failed_with(Code::kTimeout) ||
+         written.failed_with(Code::kInternal);
+}
+
 }  // namespace
 
-Allocator::Allocator(const Context& context, Stock& stock, AgentInit& agents)
+Allocator::Allocator(const Context& context, AgentInit& agents, ClaimLimits limits)
     : context_(context),
-      stock_(stock),
       agents_(agents),
       sandboxes_(context.caches.of(kinds::sandbox())),
-      templates_(context.caches.of(kinds::sandbox_template())) {
+      templates_(context.caches.of(kinds::sandbox_template())),
+      picker_(context),
+      writes_(context.executor, limits.writes_at_once),
+      warm_(claim_counter("pool")),
+      cold_(claim_counter("new")),
+      lost_races_("sandbar_claim_conflicts_total", "Pool members that another writer got to first"),
+      given_up_("sandbar_claim_failures_total", "Claimed sandboxes that did not become ready") {
+  if (limits.creates_per_second > 0) {
+    creates_.emplace(limits.creates_per_second, limits.creates_per_second);
+  }
   listening_ = sandboxes_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
     auto [waiter, end] = waiting_.equal_range((after ? after : before)->key());
     for (; waiter != end; ++waiter) waiter->second->notify();
@@ -41,95 +56,141 @@ Allocator::Allocator(const Context& context, Stock& stock, AgentInit& agents)
 
 Task<Result<ObjectPtr>> Allocator::claim(Order order) {
   CO_TRY_ASSIGN(Json blueprint, blueprint_of(*order.source, templates_));
-  if (!order.env.empty() && agent_container_of(blueprint).empty()) {
+  if (!order.env.empty() && !has_agent(blueprint, context_.pods)) {
     co_return fail(Code::kInvalid, "envVars: {} runs no agent, which would take them",
                    quote(order.source->name()));
   }
-  if (order.limits.empty()) {
-    auto pooled = co_await claim_from_pool(order, revision_of(blueprint));
-    if (!pooled.failed_with(Code::kExhausted) || !order.create_on_no_stock) co_return pooled;
-  } else {
-    Json& container = place_array(blueprint, {"template", "spec", "containers"}).at(0);
-    put_all(container, {"resources", "limits"}, order.limits);
-    // A request may not exceed its limit, and is the limit where it is absent.
-    for (const auto& [name, limit] : order.limits)
-      erase(container, {"resources", "requests", name});
+  if (!order.is_bespoke()) {
+    auto pooled = co_await claim_from_pool(order, blueprint);
+    if (!pooled || *pooled) co_return pooled;
+    if (!order.create_on_no_stock) {
+      co_return fail(Code::kExhausted, "the pool {} has no sandbox ready",
+                     quote(order.source->name()));
+    }
   }
-  Object fresh = make_sandbox(*order.source, blueprint);
-  CO_TRY(sign_over(fresh, order));
-  CO_TRY_ASSIGN(const ObjectPtr created, co_await sandboxes_.create(std::move(fresh)));
+  CO_TRY_ASSIGN(const ObjectPtr created, co_await create(order, std::move(blueprint)));
+  cold_.add();
   co_return co_await finish(created, order);
 }
 
-Task<Result<ObjectPtr>> Allocator::claim_from_pool(const Order& order, std::string revision) {
-  for (int pick = 0; pick < kMostPicks; ++pick) {
-    ObjectPtr member = stock_.take(*order.source, revision, Stock::Age::kCurrent, Stock::kReady);
-    if (!member)
-      member = stock_.take(*order.source, revision, Stock::Age::kOutdated, Stock::kReady);
-    if (!member) break;
-
-    Object taken = *member;
-    Result<ObjectPtr> written;
-    if (auto signed_over = sign_over(taken, order); signed_over) {
-      written = co_await sandboxes_.update(std::move(taken));
-    } else {
-      written = signed_over.error();
+Task<Result<ObjectPtr>> Allocator::claim_from_pool(const Order& order, const Json& blueprint) {
+  const std::string revision = revision_for(*order.source, blueprint);
+  for (int broken = 0; broken < kMostBrokenMembers;) {
+    CO_TRY_ASSIGN(const ObjectPtr won, co_await win_member(order, blueprint, revision));
+    if (won) {
+      warm_.add();
+      auto ready = co_await finish(won, order);
+      if (ready || context_.executor.now() >= order.ready_by) co_return ready;
+      log::warn("pool member {}: {}", won->key().to_string(), ready.error().message);
+      ++broken;
+      continue;
     }
-    // Whoever won wrote to it, and that write shelves it again if it is still free.
-    if (written.failed_with(Code::kConflict) || written.failed_with(Code::kNotFound)) continue;
-    if (!written) {
-      stock_.put_back(member->key());
-      co_return written;
-    }
-    auto ready = co_await finish(*written, order);
-    if (ready || context_.executor.now() >= order.ready_by) co_return ready;
-    log::warn("pool member {}: {}", member->key().to_string(), ready.error().message);
+    if (order.create_on_no_stock || !order.wait_for_stock) break;
+    const Result<> restocked = co_await with_timeout(
+        context_.executor, order.ready_by - context_.executor.now(), "", await_restock());
+    if (!restocked) break;
   }
-  co_return fail(Code::kExhausted, "the pool {} has no sandbox ready", quote(order.source->name()));
+  co_return ObjectPtr();
 }
 
-Result<> Allocator::sign_over(Object& sandbox, const Order& order) {
-  Json& json = sandbox.json();
-  erase(json, {"metadata", "ownerReferences"});
-  put_all(json, {"metadata", "labels"}, order.labels);
-  put_all(json, {"metadata", "annotations"}, order.annotations);
-  put_all(json, {"spec", "template", "metadata", "labels"}, order.pod_labels);
-  put_all(json, {"spec", "template", "metadata", "annotations"}, order.pod_annotations);
-  std::optional<Time> end = order.shutdown_time;
-  // One that has yet to start gets the latest end that it could have, until start_lifetime().
-  if (order.lifetime) {
-    end = (has_started(sandbox) ? context_.executor.now() : order.ready_by) + *order.lifetime;
+Task<Result<>> Allocator::await_restock() {
+  co_await picker_.restocked();
+  co_return Result<>();
+}
+
+// Each lost race takes a member off the ring, so the pool's size bounds them.
+Task<Result<ObjectPtr>> Allocator::win_member(const Order& order, const Json& blueprint,
+                                              const std::string& revision) {
+  const Subscription turn = co_await writes_.enter();
+  while (context_.executor.now() < order.ready_by) {
+    const ObjectPtr member = picker_.take(*order.source, revision, order.repeat_key());
+    if (!member) co_return member;
+    Object taken = *member;
+    // OpenKruise's members may only refer to their template.
+    if (!taken.spec()["template"].present() &&
+        (!order.pod_labels.empty() || !order.pod_annotations.empty())) {
+      place(taken.json(), {"spec", "template"}) = JsonView(blueprint)["template"].json();
+      erase(taken.json(), {"spec", "templateRef"});
+    }
+    if (auto signed_over = sign_over(taken, order, context_, picker_.name()); !signed_over) {
+      picker_.put_back(member->key());
+      co_return signed_over.error();
+    }
+    const std::string lock(taken.annotation(kLockAnnotation));
+    Result<ObjectPtr> written = co_await sandboxes_.update(std::move(taken));
+    if (written) co_return written;
+    if (written.failed_with(Code::kConflict) || written.failed_with(Code::kNotFound)) {
+      lost_races_.add();
+      CO_TRY(co_await check_for_repeat(member->key(), order));
+      continue;
+    }
+    if (leaves_doubt(written)) {
+      Result<ObjectPtr> stored = co_await sandboxes_.refresh(member->key());
+      if (stored && (*stored)->annotation(kLockAnnotation) == lock) co_return stored;
+    }
+    picker_.put_back(member->key());
+    co_return written;
   }
-  if (end) {
-    place(json, {"spec", "shutdownTime"}) = format_deadline(*end);
+  co_return fail(Code::kTimeout, "no sandbox could be claimed from {} in time",
+                 quote(order.source->name()));
+}
+
+Task<Result<ObjectPtr>> Allocator::create(const Order& order, Json blueprint) {
+  if (creates_) {
+    const Time now = context_.executor.now();
+    // A turn so late that the sandbox has no time to start is of no use.
+    const std::optional<Duration> wait = creates_->book(now, (order.ready_by - now) / 2);
+    if (!wait) co_return fail(Code::kExhausted, "too many sandboxes are waiting to be created");
+    if (*wait > 0s) co_await sleep_for(context_.executor, *wait);
   }
-  const std::string lock = random_uuid(context_.executor);
-  sandbox.set_label(kClaimedLabel, "true");
-  sandbox.set_annotation(kLockAnnotation, lock);
-  sandbox.set_annotation(kOwnerAnnotation, order.owner);
-  sandbox.set_annotation(kClaimTimeAnnotation, format_time(context_.executor.now(), 6));
-  if (!order.env.empty()) {
-    TRY_ASSIGN(const std::string sealed,
-               context_.vault.seal(context_.executor, to_json(json_of(order.env)), lock));
-    sandbox.set_annotation(kEnvAnnotation, sealed);
+  if (order.is_bespoke()) tailor(blueprint, order);
+  Object fresh = make_sandbox(*order.source, blueprint);
+  CO_TRY(sign_over(fresh, order, context_, picker_.name()));
+  const Subscription turn = co_await writes_.enter();
+  if (const std::string_view key = order.repeat_key(); !key.empty()) {
+    // Under a name that a repeat on another replica would choose too.
+    Object named = fresh;
+    place(named.json(), {"metadata", "name"}) =
+        fmt::format("{}-{}", order.source->name().substr(0, 50), key.substr(0, 12));
+    const Key place_of_repeat = named.key();
+    if (is_dns_subdomain(place_of_repeat.name)) {
+      Result<ObjectPtr> created = co_await sandboxes_.create(std::move(named));
+      if (!created.failed_with(Code::kAlreadyExists)) co_return created;
+      CO_TRY(co_await check_for_repeat(place_of_repeat, order));
+    }
   }
-  return {};
+  co_return co_await sandboxes_.create(std::move(fresh));
+}
+
+Task<Result<>> Allocator::check_for_repeat(Key key, const Order& order) {
+  if (order.repeat_key().empty()) co_return Result<>();
+  const Result<ObjectPtr> rival = co_await sandboxes_.refresh(std::move(key));
+  if (rival.failed_with(Code::kNotFound)) co_return Result<>();
+  if (!rival) co_return rival.error();
+  if ((*rival)->deleting() || repeat_key_of(**rival) != order.repeat_key()) co_return Result<>();
+  co_return fail(Code::kAlreadyExists, "another replica has served this request");
 }
 
 Task<Result<ObjectPtr>> Allocator::finish(ObjectPtr sandbox, const Order& order) {
-  auto ready = co_await with_timeout(context_.executor, order.ready_by - context_.executor.now(),
-                                     "wait for the sandbox to be ready", prepare(sandbox));
-  if (ready && order.lifetime && !has_started(*sandbox)) {
-    ready = co_await start_lifetime(*ready, *order.lifetime);
-  }
+  const Duration limit = std::min(order.ready_by - context_.executor.now(), order.ready_time);
+  auto ready = co_await with_timeout(context_.executor, limit, "wait for the sandbox to be ready",
+                                     prepare(sandbox));
+  if (ready) ready = co_await settle(*ready, order);
   if (ready) co_return ready;
   Error error = ready.error();
   if (const ObjectPtr last = sandboxes_.find(sandbox->key());
       error.code == Code::kTimeout && last && last->status()["message"].present()) {
     error.message += fmt::format(" ({})", last->status()["message"].text());
   }
-  co_await give_up(sandbox, order.keep_failed);
+  co_await give_up(sandbox, order);
   co_return error;
+}
+
+Task<Result<ObjectPtr>> Allocator::resume(ObjectPtr sandbox, const Order& order) {
+  if (!has_started(*sandbox)) co_return co_await finish(sandbox, order);
+  if (state_of(*sandbox, context_.executor.now()) == State::kDead) co_return sandbox;
+  CO_TRY(co_await init_if_warm(sandbox));
+  co_return co_await settle(sandbox, order);
 }
 
 Task<Result<ObjectPtr>> Allocator::prepare(ObjectPtr sandbox) {
@@ -142,12 +203,7 @@ Task<Result<ObjectPtr>> Allocator::prepare(ObjectPtr sandbox) {
       co_return fail(Code::kConflict, "the sandbox was removed before it was ready");
     }
     if (condition_holds(now->status(), "Ready")) {
-      // The controller initialises an agent before it calls a claimed sandbox ready, but a pool's
-      // member was ready before it was claimed.
-      if (wants_init(*now) && !agent_container_of(now->spec()).empty() &&
-          !condition_holds(now->status(), "RuntimeInitialized")) {
-        CO_TRY(co_await agents_.ensure(now, pod_address_of(*now, context_.vault), 0));
-      }
+      CO_TRY(co_await init_if_warm(now));
       co_return now;
     }
     CO_TRY(check_hope(*now));
@@ -155,23 +211,36 @@ Task<Result<ObjectPtr>> Allocator::prepare(ObjectPtr sandbox) {
   }
 }
 
-Task<Result<ObjectPtr>> Allocator::start_lifetime(ObjectPtr sandbox, Duration lifetime) {
-  Json patch;
-  place(patch, {"spec", "shutdownTime"}) = format_deadline(context_.executor.now() + lifetime);
-  co_return co_await sandboxes_.patch(sandbox->key(), std::move(patch));
+// The controller initialises an agent before it calls a claimed sandbox ready, but a pool's member
+// was ready before it was claimed.
+Task<Result<>> Allocator::init_if_warm(ObjectPtr sandbox) {
+  if (!wants_init(*sandbox) || condition_holds(sandbox->status(), "RuntimeInitialized")) {
+    co_return Result<>();
+  }
+  if (sandbox->spec()["template"].present()) {
+    if (!has_agent(sandbox->spec(), context_.pods)) co_return Result<>();
+  } else {
+    CO_TRY_ASSIGN(const Json blueprint, blueprint_of(*sandbox, templates_));
+    if (!has_agent(blueprint, context_.pods)) co_return Result<>();
+  }
+  co_return co_await agents_.ensure(sandbox, pod_address_of(*sandbox, context_.vault), 0);
 }
 
-Task<> Allocator::give_up(ObjectPtr sandbox, bool keep) {
+Task<Result<ObjectPtr>> Allocator::settle(ObjectPtr sandbox, const Order& order) {
+  if (sandbox->annotation(kProvisionalAnnotation).empty()) co_return sandbox;
+  co_return co_await sandboxes_.patch(sandbox->key(),
+                                      settling_patch(order, context_.executor.now()));
+}
+
+Task<> Allocator::give_up(ObjectPtr sandbox, const Order& order) {
+  given_up_.add();
   Result<> done;
-  if (keep) {
-    Json patch;
-    place(patch, {"metadata", "labels", kReservedLabel}) = "true";
-    if (auto marked = co_await sandboxes_.patch(sandbox->key(), patch); !marked) {
-      done = marked.error();
-    }
-  } else {
-    done = co_await sandboxes_.remove(sandbox);
+  if (order.keep_failed || !order.repeat_key().empty()) {
+    const auto marked =
+        co_await sandboxes_.patch(sandbox->key(), failure_patch(order, context_.executor.now()));
+    if (!marked && !marked.failed_with(Code::kNotFound)) done = marked.error();
   }
+  if (!order.keep_failed) done = co_await sandboxes_.remove(sandbox);
   if (!done) log::warn("give up sandbox {}: {}", sandbox->key().to_string(), done.error().message);
 }
 

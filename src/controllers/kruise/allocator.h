@@ -1,56 +1,67 @@
 #pragma once
 
+#include <limits>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 
+#include "base/metrics.h"
 #include "controllers/agent_init.h"
+#include "controllers/kruise/order.h"
+#include "controllers/kruise/picker.h"
 #include "controllers/kruise/stock.h"
+#include "controllers/throttle.h"
 
 namespace sandbar::kruise {
 
-// What an owner asks of one sandbox.
-struct Order {
-  ObjectPtr source;  // A SandboxSet, or a SandboxTemplate.
-  std::string owner;
-  StringMap labels;
-  StringMap annotations;
-  StringMap pod_labels;
-  StringMap pod_annotations;
-  StringMap env;
-  StringMap limits;  // For the first container. A sandbox with limits of its own is made anew.
-  std::optional<Time> shutdown_time;
-  std::optional<Duration> lifetime;  // Instead of that, counted from when it is ready.
-  bool create_on_no_stock = true;
-  bool keep_failed = false;
-  Time ready_by;
+// A claim past either waits its turn.
+struct ClaimLimits {
+  size_t writes_at_once = std::numeric_limits<size_t>::max();
+  size_t creates_per_second = 0;  // Of sandboxes that no pool had. 0 for no limit.
 };
 
-// Gives sandboxes their owners, for SandboxClaims and the E2B API alike.
+// Gives sandboxes their owners, for SandboxClaims and the E2B API alike. Any number of processes
+// may each have one.
 class Allocator {
  public:
-  Allocator(const Context& context, Stock& stock, AgentInit& agents);
+  Allocator(const Context& context, AgentInit& agents, ClaimLimits limits = {});
+  Allocator(const Context& context, Stock& /*stock*/, AgentInit& agents)
+      : Allocator(context, agents) {}
 
   // A sandbox that is ready for use. One from the pool costs one conditional write. Fails with
-  // kExhausted if there is none and none may be made.
+  // kExhausted if there is none and none may be made, and with kAlreadyExists if it comes upon a
+  // sandbox that another process claimed with the order's repeat key, which is then in the cache.
   Task<Result<ObjectPtr>> claim(Order order);
   // The second half of claim(), for a sandbox whose claimer was interrupted. A sandbox that fails
   // to become ready is removed, or kept aside if the order says so.
   Task<Result<ObjectPtr>> finish(ObjectPtr sandbox, const Order& order);
+  // The same, for one that may have been delivered: if it has started, it is never given up.
+  Task<Result<ObjectPtr>> resume(ObjectPtr sandbox, const Order& order);
 
  private:
-  Result<> sign_over(Object& sandbox, const Order& order);
-  Task<Result<ObjectPtr>> claim_from_pool(const Order& order, std::string revision);
+  Task<Result<ObjectPtr>> claim_from_pool(const Order& order, const Json& blueprint);
+  // Null if there is no member left.
+  Task<Result<ObjectPtr>> win_member(const Order& order, const Json& blueprint,
+                                     const std::string& revision);
+  Task<Result<>> await_restock();
+  Task<Result<ObjectPtr>> create(const Order& order, Json blueprint);
+  Task<Result<>> check_for_repeat(Key key, const Order& order);
   Task<Result<ObjectPtr>> prepare(ObjectPtr sandbox);
-  Task<Result<ObjectPtr>> start_lifetime(ObjectPtr sandbox, Duration lifetime);
-  Task<> give_up(ObjectPtr sandbox, bool keep);
+  Task<Result<>> init_if_warm(ObjectPtr sandbox);
+  Task<Result<ObjectPtr>> settle(ObjectPtr sandbox, const Order& order);
+  Task<> give_up(ObjectPtr sandbox, const Order& order);
 
   Context context_;
-  Stock& stock_;
   AgentInit& agents_;
   Cache& sandboxes_;
   Cache& templates_;
+  Picker picker_;
+  Gate writes_;
+  std::optional<Ration> creates_;
+  metrics::Counter warm_;
+  metrics::Counter cold_;
+  metrics::Counter lost_races_;
+  metrics::Counter given_up_;
   std::multimap<Key, Signal*> waiting_;
   Subscription listening_;
 };

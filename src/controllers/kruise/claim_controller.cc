@@ -1,6 +1,8 @@
 #include "controllers/kruise/claim_controller.h"
 
+#include "objects/admission.h"
 #include "objects/kruise.h"
+#include "objects/names.h"
 
 namespace sandbar::kruise {
 namespace {
@@ -8,6 +10,8 @@ namespace {
 constexpr size_t kClaimWorkers = 500;
 constexpr int64_t kMostAtOnce = 50;
 constexpr Duration kRestAfterFailure = 2s;
+// A claim that waits for stock would otherwise write its status once for each sandbox.
+constexpr Duration kBetweenReports = 2s;
 
 bool is_completed(const Object& claim) { return claim.status()["phase"].text() == "Completed"; }
 
@@ -15,9 +19,23 @@ Key set_key_of(const Object& claim) {
   return {std::string(claim.ns()), claim.spec()["templateName"].string()};
 }
 
-// Admission has checked it.
-Duration duration_of(const Object& claim, std::string_view field) {
-  return parse_duration(claim.spec()[field].text()).value();
+Duration duration_of(const Object& claim, std::string_view field, Duration fallback) {
+  const Result<Duration> given = parse_duration(claim.spec()[field].text());
+  return given ? *given : fallback;
+}
+
+// On a cluster a claim may not have passed admission.
+Result<> check_unadmitted(Object claim) {
+  const JsonView spec = claim.spec();
+  for (const std::string_view field : {"claimTimeout", "waitReadyTimeout", "ttlAfterCompleted"}) {
+    if (const auto given = parse_duration(spec[field].text()); !given) {
+      return given.error().within(fmt::format("spec.{}", field));
+    }
+  }
+  if (spec["shutdownTime"].present() && !time_of(spec["shutdownTime"])) {
+    return fail(Code::kInvalid, "spec.shutdownTime: must be a time in RFC 3339 form");
+  }
+  return kruise::admit(kinds::sandbox_claim(), claim, nullptr);
 }
 
 Order order_of(const Object& claim, ObjectPtr set) {
@@ -76,7 +94,8 @@ ClaimController::ClaimController(const Context& context, Allocator& allocator)
                           [](const Object& claim) {
                             return is_completed(claim) ? "" : set_key_of(claim).to_string();
                           }),
-      queue_(context.executor, "sandbox claim", kClaimWorkers,
+      queue_(context.executor, "sandbox claim",
+             context.settings.workers_for(kinds::sandbox_claim(), kClaimWorkers),
              std::bind_front(&ClaimController::reconcile, this)) {
   listening_.push_back(claims_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
     queue_.add((after ? after : before)->key());
@@ -101,6 +120,9 @@ Task<Result<>> ClaimController::reconcile(Key key) {
     if (claim && !claim->deleting()) co_return co_await expire(claim);
     co_return Result<>();
   }
+  if (const Result<> valid = check_unadmitted(*claim); !valid) {
+    co_return co_await complete(claim, "InvalidSpec", valid.error().message);
+  }
   Json status = claim->status().json();
   place(status, {"observedGeneration"}) = claim->generation();
   if (!claim->status()["claimStartTime"].present()) {
@@ -108,10 +130,20 @@ Task<Result<>> ClaimController::reconcile(Key key) {
     place(status, {"claimedReplicas"}) = 0;
     place(status, {"claimStartTime"}) = format_time(context_.executor.now(), 3);
     CO_TRY_ASSIGN(claim, co_await claims_.set_status(claim, status));
+  } else if (!progress_.contains(key)) {
+    CO_TRY(co_await learn_of_earlier_claims(claim));
   }
   const Time deadline = time_of(claim->status()["claimStartTime"]).value_or(claim->created()) +
-                        duration_of(*claim, "claimTimeout");
-  const ObjectPtr set = sets_.find(set_key_of(*claim));
+                        duration_of(*claim, "claimTimeout", 1min);
+  ObjectPtr set = sets_.find(set_key_of(*claim));
+  if (!set) {
+    // The two are often applied together, and this ends the claim for good.
+    const auto stored = co_await sets_.refresh(set_key_of(*claim));
+    if (stored) set = *stored;
+    if (stored.failed_with(Code::kUnavailable) || stored.failed_with(Code::kTimeout)) {
+      co_return stored.error();
+    }
+  }
   Progress& progress = progress_of(*claim);
   if (const Time resume = std::min(progress.resting_until, deadline);
       context_.executor.now() < resume) {
@@ -138,20 +170,42 @@ Task<Result<>> ClaimController::reconcile(Key key) {
   // An empty pool needs no retry: a member that becomes ready is an event.
   if (filled.failed_with(Code::kExhausted)) {
     queue_.add_at(key, deadline);
+    if (const Time due = progress.reported + kBetweenReports; context_.executor.now() < due) {
+      queue_.add_at(key, due);
+      co_return Result<>();
+    }
   } else {
     progress.resting_until = context_.executor.now() + kRestAfterFailure;
     queue_.add(key);
   }
   place(status, {"claimedReplicas"}) = progress.claimed;
   place(status, {"message"}) = message;
+  if (status == claim->status().json()) co_return Result<>();
+  progress.reported = context_.executor.now();
   CO_TRY(co_await claims_.set_status(claim, std::move(status)));
+  co_return Result<>();
+}
+
+// The cache of a new leader may not yet show what the last one claimed.
+Task<Result<>> ClaimController::learn_of_earlier_claims(ObjectPtr claim) {
+  const auto named = Selector::parse(fmt::format("{}={}", kClaimNameLabel, claim->name()));
+  if (!named || !is_label_value(claim->name())) co_return Result<>();  // None has such a label.
+  const ListOptions own{.ns = std::string(claim->ns()), .labels = *named};
+  CO_TRY_ASSIGN(const Listing listing,
+                co_await context_.caches.store().list(kinds::sandbox(), own));
+  for (const ObjectPtr& stored : listing.items) {
+    const ObjectPtr held = sandboxes_.find(stored->key());
+    if (held && held->version() >= stored->version()) continue;
+    const auto read = co_await sandboxes_.refresh(stored->key());
+    if (!read && !read.failed_with(Code::kNotFound)) co_return read.error();
+  }
   co_return Result<>();
 }
 
 Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadline,
                                      Progress& progress) {
   Order order = order_of(*claim, std::move(set));
-  const Duration ready_time = duration_of(*claim, "waitReadyTimeout");
+  const Duration ready_time = duration_of(*claim, "waitReadyTimeout", 30s);
   const auto bound_wait = [&] {
     order.ready_by = std::min(context_.executor.now() + ready_time, deadline);
   };
@@ -207,7 +261,7 @@ Task<Result<>> ClaimController::complete(ObjectPtr claim, std::string reason, st
 }
 
 Task<Result<>> ClaimController::expire(ObjectPtr claim) {
-  const Duration keep = duration_of(*claim, "ttlAfterCompleted");
+  const Duration keep = duration_of(*claim, "ttlAfterCompleted", 60min);
   if (keep < 0s) co_return Result<>();
   const Time end = time_of(claim->status()["completionTime"]).value_or(claim->created()) + keep;
   if (end <= context_.executor.now()) co_return co_await claims_.remove(claim);

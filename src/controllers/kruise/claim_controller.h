@@ -19,6 +19,7 @@ class ClaimController {
     std::string uid;
     int64_t claimed = 0;  // It never falls: what was delivered and removed is not claimed again.
     Time resting_until;   // After a sandbox failed to start.
+    Time reported;        // When its status was last written.
   };
 
   void wake_claims_on(const Key& set);
@@ -26,6 +27,7 @@ class ClaimController {
   Task<Result<>> expire(ObjectPtr claim);
   // Counts what it gets in `progress`. Gives the last failure, if any sandbox could not be had.
   Task<Result<>> fill(ObjectPtr claim, ObjectPtr set, Time deadline, Progress& progress);
+  Task<Result<>> learn_of_earlier_claims(ObjectPtr claim);
   Progress& progress_of(const Object& claim);
   Task<Result<>> complete(ObjectPtr claim, std::string reason, std::string message);
 

@@ -44,11 +44,14 @@ class ApiTest : public World {
   struct Api {
     explicit Api(ApiTest& test)
         : router(test.executor, test.keys),
+          directory(test.replica->context, false),
           sandboxes(
-              test.replica->context, test.replica->controllers.allocator(),
+              test.replica->context, options, directory, test.replica->controllers.allocator(),
               [&test] { return test.room; }, router),
           objects(test.executor, *test.store, router) {}
+    Options options;
     Router router;
+    kruise::Directory directory;
     SandboxApi sandboxes;
     ObjectApi objects;
     TaskGroup requests;
@@ -240,13 +243,13 @@ TEST(Requests, NameWhatIsWrongOrUnsupported) {
   };
   const Object valid(
       yaml("{templateID: t, autoPause: false, autoResume: {enabled: false}, network: {}}"));
-  ASSERT_TRUE(succeeds(read_new_sandbox(valid.json(), true)));
+  ASSERT_TRUE(succeeds(read_new_sandbox(valid.json(), {})));
   for (const auto& [change, message] : cases) {
-    EXPECT_TRUE(fails(read_new_sandbox(with(valid, change).json(), true), Code::kInvalid, message));
+    EXPECT_TRUE(fails(read_new_sandbox(with(valid, change).json(), {}), Code::kInvalid, message));
   }
   for (const char* query : {"limit=101", "state=asleep", "nextToken=x", "metadata=a", "order=up"}) {
-    EXPECT_TRUE(fails(read_list_query({.target = fmt::format("/?{}", query)}), Code::kInvalid,
-                      cut(query, '=').first));
+    EXPECT_TRUE(fails(read_list_query({.target = fmt::format("/?{}", query)}, Manner::kE2b),
+                      Code::kInvalid, cut(query, '=').first));
   }
 }
 
@@ -255,7 +258,8 @@ RC_GTEST_PROP(Requests, AMetadataFilterSurvivesItsThreeEncodings,
   using net::percent_encode;
   const std::string pair =
       percent_encode(percent_encode(key)) + "=" + percent_encode(percent_encode(value));
-  const auto query = read_list_query({.target = "/?metadata=" + percent_encode(pair)});
+  const auto query =
+      read_list_query({.target = "/?metadata=" + percent_encode(pair)}, Manner::kE2b);
   RC_ASSERT(query.value().metadata == StringMap({{key, value}}));
 }
 

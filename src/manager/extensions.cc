@@ -1,0 +1,155 @@
+#include "manager/extensions.h"
+
+#include <algorithm>
+
+#include "objects/admission.h"
+#include "objects/kruise.h"
+#include "objects/names.h"
+#include "objects/quantity.h"
+
+namespace sandbar::manager {
+namespace {
+
+constexpr int64_t kLongestWaitSeconds = 3600;
+constexpr size_t kLongestImageName = 512;
+constexpr std::string_view kLabelMark = "label:";
+
+Result<bool> read_switch(std::string_view value) {
+  if (value == "true" || value == "false") return value == "true";
+  return fail(Code::kInvalid, "must be true or false");
+}
+
+// OpenKruise reads 0 and less as if the key were absent.
+Result<> read_wait(Duration& wait, std::string_view value) {
+  const auto seconds = parse_number<int64_t>(value);
+  if (!seconds || *seconds > kLongestWaitSeconds) {
+    return fail(Code::kInvalid, "must be a count of seconds, up to {}", kLongestWaitSeconds);
+  }
+  if (*seconds > 0) wait = std::chrono::seconds(*seconds);
+  return {};
+}
+
+Result<> read_cpu(StringMap& resources, const std::string& value) {
+  TRY_ASSIGN(const int64_t millis, quantity_millis(Json(value)));
+  if (millis == 0) return fail(Code::kInvalid, "must be more than 0");
+  resources["cpu"] = value;
+  return {};
+}
+
+Result<> read_image(std::string& image, const std::string& value) {
+  const auto fits = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("._-/:@").find(c) != std::string_view::npos;
+  };
+  if (value.empty() || value.size() > kLongestImageName || !std::ranges::all_of(value, fits)) {
+    return fail(Code::kInvalid, "{} is not the name of an image", quote(value));
+  }
+  image = value;
+  return {};
+}
+
+Result<> read_keep_failed_for(kruise::Order& order, std::string_view value) {
+  order.keep_failed = value != "never";
+  if (value == "never" || value == "forever") return {};
+  TRY_ASSIGN(const Duration keep, parse_duration(value));
+  if (keep < 0s) return fail(Code::kInvalid, "must not be negative");
+  order.keep_failed = keep > 0s;
+  order.keep_failed_for = keep;
+  return {};
+}
+
+// Empty if the extension is not among those that must wait for a later release.
+std::string_view missing_feature(std::string_view name) {
+  if (name == "reserve-paused-sandbox-duration") return "pausing";
+  if (name == "sandbox-name" || name == "sandbox-generate-name") return "clones";
+  return name.starts_with("csi-") ? "mounting volumes into a running sandbox" : "";
+}
+
+Result<> read_extension(NewSandbox& request, std::string_view name, const std::string& value) {
+  kruise::Order& order = request.order;
+  if (name == "image") return read_image(order.image, value);
+  if (name == "cpu-request") return read_cpu(order.requests, value);
+  if (name == "cpu-limit") return read_cpu(order.limits, value);
+  if (name == "claim-timeout-seconds") return read_wait(request.patience, value);
+  if (name == "wait-ready-timeout-seconds") return read_wait(order.ready_time, value);
+  // It sorts after reserve-failed-sandbox, and so has the last word.
+  if (name == "reserve-failed-sandbox-for") return read_keep_failed_for(order, value);
+  const std::map<std::string_view, bool*> switches{
+      {"create-on-no-stock", &order.create_on_no_stock},
+      {"never-timeout", &order.endless},
+      {"reserve-failed-sandbox", &order.keep_failed},
+      {"return-sandbox-ip", &request.return_ip},
+      {"skip-init-runtime", &request.skip_init}};
+  const auto found = switches.find(name);
+  if (found == switches.end()) return fail(Code::kInvalid, "there is no such extension");
+  TRY_ASSIGN(*found->second, read_switch(value));
+  return {};
+}
+
+}  // namespace
+
+bool is_reserved_key(std::string_view key) {
+  return key.starts_with(kruise::kPrefix) || key.starts_with(kruise::kE2bPrefix) ||
+         key.starts_with(kruise::kOwnPrefix);
+}
+
+Result<> read_extensions(NewSandbox& request) {
+  StringMap& metadata = request.metadata;
+  for (auto entry = metadata.lower_bound(kruise::kE2bPrefix);
+       entry != metadata.end() && entry->first.starts_with(kruise::kE2bPrefix);
+       entry = metadata.erase(entry)) {
+    const std::string_view name = std::string_view(entry->first).substr(kruise::kE2bPrefix.size());
+    const std::string field = "metadata: " + quote(entry->first);
+    if (const std::string_view feature = missing_feature(name); !feature.empty()) {
+      return not_supported(field, feature);
+    }
+    if (auto read = read_extension(request, name, entry->second); !read) {
+      return read.error().within(field);
+    }
+  }
+  kruise::Order& order = request.order;
+  order.wait_for_stock = true;
+  if (order.endless) order.lifetime.reset();
+  if (order.ready_time != Duration::max() && request.patience == NewSandbox::kUsualPatience) {
+    request.patience = std::max(request.patience, order.ready_time);
+  }
+  if (request.return_ip) order.annotations.emplace(kReturnIpKey, "true");
+  if (!order.create_on_no_stock && order.is_bespoke()) {
+    return not_supported("metadata: create-on-no-stock",
+                         "changing the image or resources of a pool's member");
+  }
+  if (!request.skip_init) return {};
+  if (!order.env.empty()) {
+    return fail(Code::kInvalid, "envVars: cannot reach a sandbox with skip-init-runtime");
+  }
+  order.annotations.emplace(kruise::kSkipInitAnnotation, "true");
+  order.annotations.emplace(kruise::kOpenAgentAnnotation, "true");  // No agent is told a token.
+  return {};
+}
+
+Result<> read_metadata_as_annotations(NewSandbox& request) {
+  kruise::Order& order = request.order;
+  StringMap plain;
+  for (const auto& [given, value] : request.metadata) {
+    const bool is_label = given.starts_with(kLabelMark);
+    const std::string key = given.substr(is_label ? kLabelMark.size() : 0);
+    if (key.starts_with("security.agents.kruise.io/")) {
+      return not_supported("metadata: " + quote(given), "security profiles and JWTs");
+    }
+    if (is_reserved_key(key)) return fail(Code::kInvalid, "metadata: {} is reserved", quote(given));
+    if (!is_qualified_name(key)) {
+      return fail(Code::kInvalid, "metadata: {} cannot be the key of {}", quote(given),
+                  is_label ? "a label" : "an annotation");
+    }
+    if (is_label && !is_label_value(value)) {
+      return fail(Code::kInvalid, "metadata: {}: {} cannot be the value of a label", quote(given),
+                  quote(value));
+    }
+    (is_label ? order.labels : order.annotations)[key] = value;
+    if (is_label) order.pod_labels[key] = value;
+    plain[key] = value;
+  }
+  request.metadata = std::move(plain);
+  return {};
+}
+
+}  // namespace sandbar::manager
