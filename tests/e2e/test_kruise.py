@@ -90,7 +90,9 @@ def test_a_sandbox_ends_as_its_pod_does(endpoint, apply, name, command, phase):
 def test_a_sandbox_fails_when_its_pod_vanishes(endpoint, apply, name):
     apply("Sandbox", template=pod_template())
     reaches(endpoint, "sbx", name, "Running")
-    endpoint.delete("pods", name)
+    # On a cluster, the webhook lets only a few delete it.
+    as_node = ["--as=system:node:any", "--as-group=system:masters"] if endpoint.on_cluster else []
+    endpoint.cli("delete", "pods", name, *as_node)
     assert reaches(endpoint, "sbx", name, "Failed")["message"]
 
 
@@ -178,7 +180,7 @@ def test_a_template_serves_the_sdk_with_a_volume_for_each(endpoint, apply, creat
     )
     request = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "64Mi"}}}
     volume = {"metadata": {"name": "data"}, "spec": request}
-    apply("SandboxTemplate", template=template, volumeClaimTemplates=[volume])
+    apply("SandboxTemplate", template=template, volumeClaimTemplates=[volume], runtimes=AGENT)
     first, second = create(name), create(name)
     assert output(first, "echo $FROM_TEMPLATE >/data/file; cat /data/file", user="root") == "yes"
     assert output(first, "mountpoint /data") == "/data is a mountpoint"

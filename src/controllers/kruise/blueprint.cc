@@ -123,6 +123,11 @@ bool has_agent(JsonView blueprint, const PodHost& host) {
          (brings_envd(blueprint) || wants_own_agent(blueprint, host));
 }
 
+bool lacks_own_agent(const Object& sandbox) {
+  return find_condition(sandbox.status(), kStartedCondition)["reason"].text() ==
+         kWithoutAgentReason;
+}
+
 bool wants_init(const Object& sandbox) {
   return !is_pooled(sandbox) && sandbox.annotation(kSkipInitAnnotation) != "true";
 }

@@ -28,6 +28,10 @@ std::string missing_revision_alias(const Object& set, const Json& blueprint);
 std::string_view agent_container_of(JsonView blueprint);
 // Whether its pod runs an agent that takes an init: ours, or an envd that it brings along.
 bool has_agent(JsonView blueprint, const PodHost& host);
+// Whether a Sandbox has started with a pod that lacks our agent, and so has another envd or none.
+bool lacks_own_agent(const Object& sandbox);
+// The reason of its kStartedCondition then.
+inline constexpr std::string_view kWithoutAgentReason = "PodReadyWithoutSandbarAgent";
 // Whether the sandbox's agent, if it has one, should be given its token now.
 bool wants_init(const Object& sandbox);
 

@@ -284,7 +284,9 @@ Task<Result<>> SandboxController::follow_pod(ObjectPtr sandbox, ObjectPtr pod, J
   if (condition_holds(pod->status(), "Ready") && !pod->deleting()) {
     const Condition ready{"Ready", true, "PodReady", ""};
     set_condition(status, ready, context_.executor.now());
-    const Condition started{std::string(kStartedCondition), true, "PodReady", ""};
+    const bool own_agent = !pod->annotation(pod::kAgentAnnotation).empty();
+    const Condition started{std::string(kStartedCondition), true,
+                            std::string(own_agent ? "PodReady" : kWithoutAgentReason), ""};
     set_condition(status, started, context_.executor.now());
     erase(status, {"message"});
   } else if (std::string trouble = container_trouble(*pod); !trouble.empty()) {

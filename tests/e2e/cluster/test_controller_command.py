@@ -98,7 +98,11 @@ def test_secure_metrics_need_a_token_that_may_read_them(endpoint, cluster, contr
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("server", "Connection refused"), ("token", "Unauthorized"), ("rights", "forbidden")],
+    [
+        ("server", "Connection refused"),
+        ("token", "the API server refuses"),
+        ("rights", "forbidden"),
+    ],
 )
 def test_names_why_it_cannot_use_the_cluster(cluster, controller, tmp_path, fault, cause):
     changes = {
