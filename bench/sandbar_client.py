@@ -31,8 +31,9 @@ class Sandbox:
 class Client:
     """One kept-alive connection. A response must be read to its end before the next request."""
 
-    def __init__(self, port: int) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
+    def __init__(self, port: int, host: str = "127.0.0.1", key: str = API_KEY) -> None:
+        self.key = key
+        self.socket = socket.create_connection((host, port), PATIENCE)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.input = self.socket.makefile("rb")
 
@@ -70,7 +71,7 @@ class Client:
         return sum(map(len, self._request(f"GET /files?path={path}", sandbox.agent_headers, 0, [])))
 
     def _api(self, line: str, body: bytes = b"") -> bytes:
-        headers = f"X-API-Key: {API_KEY}\r\nContent-Type: application/json\r\n"
+        headers = f"X-API-Key: {self.key}\r\nContent-Type: application/json\r\n"
         return b"".join(self._request(line, headers, len(body), [body]))
 
     def _request(

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from harness import REPO, Endpoint, Server, sandbar, wait_until
 from kube_api import KubeApi
-
-SYSTEM_NAMESPACE = "sandbox-system"
-ROLES = ["controller", "manager", "gateway"]
+from role_pods import ROLES, SYSTEM_NAMESPACE, ready_pods, selector_of
 
 
 def call(*command, stdin="", check=True):
@@ -19,12 +17,6 @@ def call(*command, stdin="", check=True):
     )
     assert not check or result.returncode == 0, f"{command}: {result.stderr}"
     return result
-
-
-def is_ready(pod):
-    conditions = pod.get("status", {}).get("conditions", [])
-    ready = any(one["type"] == "Ready" and one["status"] == "True" for one in conditions)
-    return ready and "deletionTimestamp" not in pod["metadata"]
 
 
 class Cluster:
@@ -50,12 +42,10 @@ class Cluster:
 
     def pods(self, role):
         """The ready pods of the controller, the manager or the gateway."""
-        selector = f"app.kubernetes.io/part-of=sandbar,app.kubernetes.io/component={role}"
-        return [pod for pod in self.api.list("pods", selector, SYSTEM_NAMESPACE) if is_ready(pod)]
+        return ready_pods(self.api, role)
 
     def logs(self, role, lines=1000):
-        selector = f"app.kubernetes.io/part-of=sandbar,app.kubernetes.io/component={role}"
-        flags = ["-n", SYSTEM_NAMESPACE, "-l", selector, "--prefix", f"--tail={lines}"]
+        flags = ["-n", SYSTEM_NAMESPACE, "-l", selector_of(role), "--prefix", f"--tail={lines}"]
         result = self.kubectl("logs", *flags, check=False)
         return result.stdout + result.stderr
 

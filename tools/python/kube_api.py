@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import ssl
+import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -21,18 +22,24 @@ class KubeApi:
     A kind is given as to kubectl: by its name, plural or short name, with or without `.group`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, account: str | None = None) -> None:
+        """With `account`, acts as that service account of sandbox-system."""
         folder = Path(os.environ["CLUSTER_DIR"])
         self.token = (folder / "tokens.csv").read_text().partition(",")[0]
         trust = ssl.create_default_context(cafile=folder / "tls.crt")
         self.connection = http.client.HTTPSConnection("127.0.0.1", 6443, timeout=60, context=trust)
         self.resources: dict[str, tuple[str, Any]] = {}
+        self.seconds = 0.0  # Of the last request, without the coding of its JSON.
+        if account:
+            path = self.path("serviceaccounts", account, "sandbox-system") + "/token"
+            self.token = self.request("POST", path, {"spec": {}})["status"]["token"]
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
         """Returns the reply's JSON. A PATCH is a merge patch."""
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content}
         data = None if body is None else json.dumps(body).encode()
+        start = time.perf_counter()
         try:
             self.connection.request(method, path, data, headers)
             reply = self.connection.getresponse()
@@ -40,6 +47,7 @@ class KubeApi:
         except (OSError, http.client.HTTPException):
             self.connection.close()
             raise
+        self.seconds = time.perf_counter() - start
         if reply.status >= 300:
             raise ApiError(reply.status, text.decode(errors="replace"))
         return json.loads(text)
