@@ -14,6 +14,7 @@ target_precompile_headers(test_support PRIVATE ${SANDBAR_COMMON_HEADERS} <gtest/
 # One program for each folder of src/, named <folder>_test.
 foreach(folder base net objects store plan controllers manager gateway node agent cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/store/contract_test\\.cc$")
   if(NOT sources)
     continue()
   endif()
@@ -25,3 +26,15 @@ foreach(folder base net objects store plan controllers manager gateway node agen
   set_tests_properties(${folder} PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()
 target_link_libraries(net_test PRIVATE sandbar_tls)
+
+add_library(store_contract OBJECT store/contract_test.cc)
+target_link_libraries(store_contract PRIVATE test_support)
+target_precompile_headers(store_contract REUSE_FROM test_support)
+target_link_libraries(store_test PRIVATE store_contract)
+
+# It needs an API server, so the end-to-end tests run it.
+file(GLOB sources CONFIGURE_DEPENDS kube_cluster/*.cc)
+add_executable(kube_cluster_test ${sources})
+target_link_libraries(kube_cluster_test PRIVATE store_contract sandbar_store test_support)
+target_precompile_headers(kube_cluster_test REUSE_FROM test_support)
+set_target_properties(kube_cluster_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)

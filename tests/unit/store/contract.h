@@ -14,8 +14,10 @@ namespace sandbar {
 class StoreBackend {
  public:
   virtual ~StoreBackend() = default;
-  // With nothing in the namespaces "default" and "other".
+  // With no claims, and nothing in the namespace "other".
   virtual Store& store() = 0;
+  // A kind of the shape of SandboxClaim, on which no controller acts.
+  virtual const Kind& claims() { return kinds::sandbox_claim(); }
 };
 
 using MakeStoreBackend = std::function<std::unique_ptr<StoreBackend>(net::Loop&)>;
