@@ -19,6 +19,7 @@ namespace {
 struct Sighting {
   pid_t pid = 0;
   pid_t parent = 0;
+  pid_t group = 0;
   pid_t session = 0;
   bool zombie = false;
   bool marked = false;
@@ -38,6 +39,7 @@ std::optional<Sighting> sight(pid_t pid, const Family& family) {
   if (fields.size() < 5) return std::nullopt;
   return Sighting{.pid = pid,
                   .parent = parse_number<pid_t>(fields[2]).value_or(0),
+                  .group = parse_number<pid_t>(fields[3]).value_or(0),
                   .session = parse_number<pid_t>(fields[4]).value_or(0),
                   .zombie = fields[1] == "Z" || fields[1] == "X",
                   .marked = family.mark && has_mark(pid, *family.mark)};
@@ -93,14 +95,26 @@ std::optional<rlim_t> new_mark(Executor& executor) {
   return half + random % half;
 }
 
+std::set<pid_t> groups_of_children() {
+  std::set<pid_t> groups;
+  if (!proc_is_ours()) return groups;
+  for (const pid_t pid : numbers_in("/proc")) {
+    const auto seen = sight(pid, {});
+    if (seen && seen->parent == ::getpid() && seen->group > 1) groups.insert(seen->group);
+  }
+  return groups;
+}
+
 Task<Result<>> kill_family(Executor& executor, Family family) {
   const Time deadline = executor.now() + kKillTime;
-  std::set<pid_t> sessions{family.leader};
+  const bool led = family.leader != 0;
+  std::set<pid_t> sessions;
+  if (led) sessions.insert(family.leader);
   // Stopped, not killed: the dead lose their children, and with that one of the signs.
-  ::kill(-family.leader, SIGSTOP);
+  if (led) ::kill(-family.leader, SIGSTOP);
   for (Duration pause = 200us;; pause = std::min<Duration>(pause * 2, 50ms)) {
     std::vector<Sighting> all = co_await sight_all(executor, family);
-    ::kill(-family.leader, SIGKILL);
+    if (led) ::kill(-family.leader, SIGKILL);
     const size_t alive = kill_members(std::move(all), sessions);
     if (alive == 0) co_return {};
     if (executor.now() > deadline) {

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <optional>
+#include <set>
 
 #include "base/executor.h"
 #include "base/task.h"
@@ -14,12 +15,15 @@ namespace sandbar::agent {
 // known by three signs: a session, a parent, or a mark. The mark is a random value of RLIMIT_LOCKS,
 // which Linux does not enforce, every child inherits, and not even the sandbox's root can raise.
 struct Family {
-  pid_t leader = 0;
+  pid_t leader = 0;  // 0 if only the mark is known.
   std::optional<rlim_t> mark;
 };
 
 // Nothing if the agent's own limit leaves no room for one that is unique.
 std::optional<rlim_t> new_mark(Executor& executor);
+
+// The process groups of this process's children. Empty without /proc.
+std::set<pid_t> groups_of_children();
 
 // Ends once none of them is left alive, or fails after kKillTime.
 Task<Result<>> kill_family(Executor& executor, Family family);

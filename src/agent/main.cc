@@ -11,19 +11,16 @@
 #include "agent/api.h"
 #include "agent/bounds.h"
 #include "agent/injection.h"
+#include "agent/tasks/process_runtime.h"
+#include "agent/tasks/service.h"
 #include "agent/tunnel.h"
+#include "base/task_protocol.h"
 
 namespace sandbar::agent {
 namespace {
 
 constexpr int kUsageStatus = 2;
 constexpr int kCannotRunStatus = 127;
-
-StringMap own_environment() {
-  StringMap variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace(cut(*entry, '='));
-  return variables;
-}
 
 Result<Fd> open_listener(const Options& options) {
   if (!options.listen_fd) return net::listen(options.listen);
@@ -44,6 +41,24 @@ Result<pid_t> start_command(const Options& options, const Settings& settings) {
   launch.environment.try_emplace("HOME", launch.account.home);
   launch.cwd = options.workdir.empty() ? "." : options.workdir;
   return spawn(launch);
+}
+
+// Null unless the pod's controller has asked for tasks.
+Result<std::unique_ptr<tasks::Service>> serve_tasks(net::Loop& loop, const Options& options,
+                                                    const StringMap& environment) {
+  const auto wanted = environment.find(task_protocol::kAgentVariable);
+  if (wanted == environment.end() || wanted->second != "true") return {};
+  const auto digest = environment.find(task_protocol::kKeyDigestVariable);
+  return tasks::Service::start(
+      loop,
+      {.listen = {"0.0.0.0", task_protocol::kPort},
+       // The last two are for a user that is not root, and for a root that is read-only.
+       .folders = {task_protocol::kDataFolder, "/tmp/.sandbar-tasks", "/dev/shm/.sandbar-tasks"},
+       .key_digest = digest == environment.end() ? "" : digest->second,
+       // Or any user of the sandbox could run a task as root.
+       .trusts_loopback = false},
+      std::make_unique<tasks::ProcessRuntime>(
+          loop, tasks::ProcessRuntime::Options{environment, options.user, options.workdir}));
 }
 
 int complain(const Error& error, int status) {
@@ -86,6 +101,7 @@ Result<int> serve(const Options& options, const std::function<void()>& ready) {
   TRY_ASSIGN(const auto server,
              net::HttpServer::start(loop, std::move(listener), std::bind_front(&Api::handle, &api),
                                     {.connections = kMaxConnections}));
+  TRY_ASSIGN(const auto task_service, serve_tasks(loop, options, settings.environment()));
   TaskGroup stdio;
   if (options.mux_stdio) {
     TRY_ASSIGN(Task<> mux, serve_mux_stdio(loop));

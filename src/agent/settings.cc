@@ -12,9 +12,6 @@
 namespace sandbar::agent {
 namespace {
 
-constexpr std::string_view kDefaultSearchPath =
-    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
 std::string normal_path(std::string_view absolute) {
   std::string normal;
   for (const std::string_view step : split(absolute, '/')) {
@@ -43,6 +40,12 @@ Result<std::string> Caller::resolve(std::string_view path) const {
   if (path.starts_with('/')) return normal_path(path);
   if (path == "~" || path.starts_with("~/")) path.remove_prefix(1);
   return normal_path(join_path(account.home, path));
+}
+
+StringMap own_environment() {
+  StringMap variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace(cut(*entry, '='));
+  return variables;
 }
 
 Result<> check_variables(const StringMap& variables) {

@@ -9,6 +9,11 @@
 
 namespace sandbar::agent {
 
+inline constexpr std::string_view kDefaultSearchPath =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+StringMap own_environment();
+
 // Whom a request acts as.
 struct Caller {
   Accounts accounts;

@@ -11,6 +11,7 @@
 namespace sandbar::task_protocol {
 
 inline constexpr uint16_t kPort = 5758;
+inline constexpr std::string_view kDataFolder = "/var/lib/sandbox/tasks";
 
 // Every answer of our executor has this header, and none of upstream's. Its value is opaque, safe
 // in a URL, and changes with any task and at each restart. `GET /getTasks?after=<revision>` is
@@ -20,9 +21,9 @@ inline constexpr std::string_view kRevisionHeader = "X-Sandbar-Revision";
 inline constexpr Duration kLongestWait = 60s;
 
 // An executor that starts with the hex SHA-256 of a key in kKeyDigestVariable answers 401 to a
-// caller without the key, unless it is on loopback and asks for no container task. A PodHost may
-// dial a pod's loopback, so what relays strangers' requests must send kRelayedHeader, which makes
-// them count as off loopback.
+// caller without the key, unless it is on loopback (which neither the agent nor an executor with a
+// CRI socket trusts). A PodHost may dial a pod's loopback, so what relays strangers' requests must
+// send kRelayedHeader, which makes them count as off loopback.
 inline constexpr std::string_view kKeyHeader = "X-Sandbar-Task-Key";
 inline constexpr std::string_view kKeyDigestVariable = "SANDBAR_TASK_KEY_DIGEST";
 inline constexpr std::string_view kRelayedHeader = "X-Sandbar-Relayed";

@@ -83,6 +83,15 @@ class Node::Impl {
     return dial_inside(services_.loop, std::move(process), std::move(ip), port);
   }
 
+  Task<Result<>> restart(ObjectPtr pod, std::string name, std::vector<std::string> command) {
+    const auto runner = runners_.find(std::string(pod->uid()));
+    ContainerRunner* container =
+        runner == runners_.end() ? nullptr : runner->second.container(name);
+    if (container == nullptr)
+      co_return fail(Code::kNotFound, "no container {} runs here", quote(name));
+    co_return co_await container->restart(std::move(command));
+  }
+
  private:
   void changed(const ObjectPtr& before, const ObjectPtr& after) {
     const std::string uid((after ? after : before)->uid());
@@ -150,6 +159,11 @@ Result<> Node::has_room() const { return impl_->has_room(); }
 
 Task<Result<net::StreamPtr>> Node::dial(PodAddress pod, uint16_t port) {
   return impl_->dial(std::move(pod.uid), port);
+}
+
+Task<Result<>> Node::restart_container(ObjectPtr pod, std::string container,
+                                       std::vector<std::string> command) {
+  return impl_->restart(std::move(pod), std::move(container), std::move(command));
 }
 
 Result<> reset(const Path& data_dir) {

@@ -29,6 +29,8 @@ class Node : public PodHost {
   // Fails with kNoSpace when the data folder's disk is down to its reserve.
   [[nodiscard]] Result<> has_room() const;
   Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) override;
+  Task<Result<>> restart_container(ObjectPtr pod, std::string container,
+                                   std::vector<std::string> command) override;
 
  private:
   class Impl;

@@ -278,7 +278,11 @@ Result<> check_pod_spec(JsonView spec, const Policy& policy) {
            "hostNetwork hostPID hostIPC hostUsers securityContext hostname hostAliases dnsPolicy "
            "dnsConfig nodeName nodeSelector affinity tolerations topologySpreadConstraints "
            "schedulerName priority priorityClassName preemptionPolicy overhead os "
-           "imagePullSecrets enableServiceLinks serviceAccount serviceAccountName"));
+           "imagePullSecrets enableServiceLinks serviceAccount serviceAccountName "
+           "shareProcessNamespace"));
+  if (pod["shareProcessNamespace"].asks() && pod["hostPID"].asks()) {
+    return pod["shareProcessNamespace"].refuse("it cannot be set together with hostPID");
+  }
   TRY(one_of(pod["nodeName"], pod::kEmbeddedNode));
   TRY(one_of(pod["os"]["name"], "linux"));
   for (const char* name : {"hostNetwork", "hostPID", "hostIPC", "hostUsers"}) {

@@ -88,10 +88,10 @@ def test_what_cannot_start_says_why(server, pod, name):
 
 
 def test_fields_that_cannot_be_honoured_are_refused(server, name):
-    spec = pod_spec(container(), shareProcessNamespace=True)
+    spec = pod_spec(container(), runtimeClassName="kata")
     refused = server.apply(core("Pod", name, spec=spec), check=False)
     assert refused.returncode != 0
-    assert "shareProcessNamespace" in refused.stderr
+    assert "runtimeClassName" in refused.stderr
 
 
 def test_variables_and_files_come_from_their_sources(server, pod, name):

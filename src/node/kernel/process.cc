@@ -84,6 +84,15 @@ Result<pid_t> fork_into(uint64_t namespaces, int cgroup) {
   return pid;
 }
 
+Result<pid_t> fork_beside(int pidfd, int cgroup) {
+  TRY_ASSIGN(const Fd own, open_file("/proc/self/ns/pid", O_RDONLY));
+  if (::setns(pidfd, CLONE_NEWPID) != 0) return os_fail("join the pod's pid namespace");
+  const Result<pid_t> pid = fork_into(0, cgroup);
+  // Every later child would be born in that pod.
+  if ((!pid || *pid != 0) && ::setns(own.get(), CLONE_NEWPID) != 0) std::abort();
+  return pid;
+}
+
 void close_all_but(std::vector<int> kept) {
   std::ranges::sort(kept);
   int next = STDERR_FILENO + 1;

@@ -26,6 +26,8 @@ bool has_exited(int pidfd);
 
 // fork(), into new namespaces and into a cgroup v2 folder (-1 for none).
 Result<pid_t> fork_into(uint64_t namespaces, int cgroup);
+// Likewise, into the pid namespace of the process that `pidfd` names.
+Result<pid_t> fork_beside(int pidfd, int cgroup);
 // Keeps the standard three as well.
 void close_all_but(std::vector<int> kept);
 // The argument that exec takes. It points into `strings`.

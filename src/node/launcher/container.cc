@@ -130,14 +130,18 @@ Result<> listen_for_agent() {
   return {};
 }
 
+Outcome run_agent(std::vector<std::string> command, ProcessSpec& process) {
+  ::fexecve(wire::kAgentFd, c_strings(command).data(), c_strings(process.env).data());
+  return cannot_execute(command[0]);
+}
+
 Outcome execute_agent(ProcessSpec& process) {
   std::vector<std::string> command{"sandbar-agent", "--listen-fd", std::to_string(kAgentListenFd)};
   if (!process.user.empty()) command.insert(command.end(), {"--user", process.user});
   if (process.workdir != "/") command.insert(command.end(), {"--workdir", process.workdir});
   if (!process.command.empty()) command.emplace_back("--");
   command.insert(command.end(), process.command.begin(), process.command.end());
-  ::fexecve(wire::kAgentFd, c_strings(command).data(), c_strings(process.env).data());
-  return cannot_execute(command[0]);
+  return run_agent(std::move(command), process);
 }
 
 // The mode lets any of the container's users open /dev/stdout.
@@ -202,19 +206,27 @@ Result<Outcome> become_container(RunRequest request, const std::string& seccomp,
                                  int reply) {
   close_all_but({wire::kAgentFd, wire::kWorkLockFd, home, log, reply});
   ::setsid();
+  // The pod's other containers can see this process already. They must not be able to trace it, nor
+  // to stop it while it holds the lock, as they could once it has their user.
+  const bool in_sight = !request.pid_namespace_of.empty();
+  if (in_sight) ::prctl(PR_SET_DUMPABLE, 0);
   TRY(join_cgroups(folders_of(request.cgroups)));
   TRY(send_output_to(log));
   {
     TRY_ASSIGN(const Fd users, enter_container(request, home));
+    if (in_sight) ::close(wire::kWorkLockFd);
     if (users) TRY(enter_users(users.get()));
+    if (in_sight) ::prctl(PR_SET_DUMPABLE, 0);  // A change of user may have undone it.
   }
   // No path of the image may lead through /proc/self/fd to anything of the host.
   close_all_but({wire::kAgentFd, wire::kWorkLockFd, reply});
   TRY(reopen_input());
   if (request.agent) TRY(listen_for_agent());
-  ::close(wire::kWorkLockFd);  // Only now may a later server take this process for a container.
+  // Only now may a later server take this process for a container.
+  if (!in_sight) ::close(wire::kWorkLockFd);
   TRY(confine(request.process, seccomp, request.agent));
   if (request.agent) return execute_agent(request.process);
+  if (request.pause) return run_agent({"sandbar-agent", "--pause"}, request.process);
   if (request.process.command.empty()) return Outcome{};
   return execute(request.process);
 }

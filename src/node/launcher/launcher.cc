@@ -29,6 +29,15 @@ namespace {
 
 Time wall_time() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
 
+Result<pid_t> fork_container(const RunRequest& request, int cgroup) {
+  if (request.pid_namespace_of.empty())
+    return fork_into(request.host_pid ? 0 : CLONE_NEWPID, cgroup);
+  TRY_ASSIGN(const RunRecord record,
+             read_run_record(run_record_path(request.folder, request.pid_namespace_of)));
+  TRY_ASSIGN(const Fd process, find_process(record));
+  return fork_beside(process.get(), cgroup);
+}
+
 class Launcher {
  public:
   Result<> serve() {
@@ -138,7 +147,7 @@ class Launcher {
     ::fcntl(log.pipe(), F_SETFL, O_NONBLOCK);
 
     const Fd cgroup = open_unified(folders_of(request.cgroups));
-    TRY_ASSIGN(const pid_t pid, fork_into(request.host_pid ? 0 : CLONE_NEWPID, cgroup.get()));
+    TRY_ASSIGN(const pid_t pid, fork_container(request, cgroup.get()));
     if (pid == 0) {
       wire::send_reply(
           reply, become_container(std::move(request), seccomp_, home.get(), output.get(), reply));

@@ -89,10 +89,12 @@ struct RunRequest {
   bool read_only_root = false;
   bool host_pid = false;
   bool host_ipc = false;
+  bool pause = false;            // It runs nothing, and only holds its pid namespace.
+  std::string pid_namespace_of;  // Another container of the pod. Empty for a new one.
   auto fields() {
     return std::tie(folder, name, restarts, image_id, layers, id_base, hostname, files, mounts,
                     volume_group, regroup_always, shm_bytes, cgroups, process, agent,
-                    read_only_root, host_pid, host_ipc);
+                    read_only_root, host_pid, host_ipc, pause, pid_namespace_of);
   }
 };
 

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "node/kernel/cgroups.h"
 #include "node/kernel/process.h"
+#include "node/pods/shared_processes.h"
 
 namespace sandbar::node {
 namespace {
@@ -114,7 +115,8 @@ Task<> ContainerRunner::run() {
     if (state().terminated()) {
       const std::string_view policy = pod_.object->spec()["restartPolicy"].text();
       if (!should_restart(policy, state().role, state().succeeded())) break;
-      const Duration delay = restart_delay(quick_ends_++);
+      const Duration delay =
+          std::exchange(restart_wanted_, false) ? 0s : restart_delay(quick_ends_++);
       state().last_state = std::exchange(state().state, waiting_state("ContainerCreating"));
       if (delay > 0s) {
         state().state =
@@ -167,8 +169,14 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   request->restarts = state().id.empty() ? 0 : state().restarts + 1;
   request->cgroups = plan_cgroups(services_.homes.cgroups(), pod_.home.cgroup_name(index_), limits);
   how_to_exec_ = request->process;
-  if (has_exec_action(spec_)) {
+  // A Pool may run a command of its own, to restart the container.
+  if (has_exec_action(spec_) || pod_.object->controller()["kind"].text() == "Pool") {
     CO_TRY(write_file(file_of(kSettingExtension), to_json(setting_of(request->process))));
+  }
+
+  if (pod_.shares_processes()) {
+    CO_TRY(co_await ensure_pause(services_, pod_));
+    request->pid_namespace_of = kPauseContainer;
   }
 
   ::unlink(record_path().c_str());
@@ -220,8 +228,8 @@ Task<> ContainerRunner::note_end(RunRecord record) {
   const int64_t earlier_kills = std::exchange(oom_kills_, count_oom_kills(record.cgroups));
   const bool out_of_memory = killed && !deadline_ && oom_kills_ > earlier_kills;
   // The cgroups serve the next run too, so that what this one left in shared memory still counts.
-  // But with hostPID the first process has not taken the others with it.
-  if (pod_.object->spec()["hostPID"].flag()) {
+  // But in a shared pid namespace the first process has not taken the others with it.
+  if (pod_.object->spec()["hostPID"].flag() || pod_.shares_processes()) {
     oom_kills_ = 0;
     auto work = [cgroups = record.cgroups] { return remove_cgroups(cgroups); };
     const Result<> removed = co_await offload(services_.loop, std::move(work));
@@ -326,6 +334,19 @@ void ContainerRunner::stop(Time deadline) {
 
 void ContainerRunner::kill(std::string why) {
   if (process_) end_by(services_.loop.now(), std::move(why));
+}
+
+Task<Result<>> ContainerRunner::restart(std::vector<std::string> command) {
+  if (!process_) co_return fail(Code::kUnavailable, "the container is not running");
+  restart_wanted_ = true;
+  if (command.empty()) {
+    kill("it was restarted on request");
+    co_return Result<>();
+  }
+  // Nothing of this is used after the wait, in which the pod may go.
+  CO_TRY_ASSIGN(const Outcome outcome, co_await exec(std::move(command)));
+  if (outcome.status != kCannotExecute) co_return Result<>();
+  co_return fail(Code::kInvalid, "{}", to_valid_utf8(outcome.output));
 }
 
 Task<> ContainerRunner::pause(Duration delay) {

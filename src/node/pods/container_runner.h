@@ -33,6 +33,10 @@ struct PodState {
   bool starting = false;  // Containers start one at a time.
   // Gives the pod's home its mounts, which it lacks.
   std::function<Task<Result<>>()> furnish;
+
+  [[nodiscard]] bool shares_processes() const {
+    return object->spec()["shareProcessNamespace"].flag();
+  }
 };
 
 // Keeps one container of a pod running, as its restart policy says.
@@ -47,6 +51,8 @@ class ContainerRunner final : public Subject {
   void stop(Time deadline);
   // This run alone.
   void kill(std::string why);
+  // Ends this run, by `command` if there is one, and lets the next begin without a wait.
+  Task<Result<>> restart(std::vector<std::string> command);
 
   // Whether run() has tried to start it, and its postStart hook is through.
   [[nodiscard]] bool tried() const { return tried_; }
@@ -92,6 +98,7 @@ class ContainerRunner final : public Subject {
   std::string end_message_;
   bool start_failed_ = false;
   bool new_run_ = false;
+  bool restart_wanted_ = false;
   bool stopped_ = false;
   bool tried_ = false;
   int quick_ends_ = 0;

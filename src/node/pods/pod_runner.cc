@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "node/pods/shared_processes.h"
 
 namespace sandbar::node {
 namespace {
@@ -42,6 +43,13 @@ void PodRunner::update(const ObjectPtr& pod) {
     deadline_ = std::min(services_.loop.now() + grace, deadline_.value_or(Time::max()));
     pod_.changed.notify();
   }
+}
+
+ContainerRunner* PodRunner::container(std::string_view name) {
+  for (ContainerRunner& runner : runners_) {
+    if (runner.spec()["name"].text() == name) return &runner;
+  }
+  return nullptr;
 }
 
 int PodRunner::process() const {
@@ -133,6 +141,8 @@ Task<Result<>> PodRunner::furnish() {
   // Without the home's descriptor nothing can join those that still run in it.
   for (ContainerRunner& runner : runners_) runner.kill("the pod's launcher was killed");
   while (process() >= 0) co_await pod_.changed.wait();
+  if (pod_.shares_processes() && !pod_.home.folder.empty())
+    CO_TRY(co_await end_pause(services_, pod_));
   co_return co_await services_.homes.furnish(pod_.home, pod_.shape,
                                              std::string(pod_.object->uid()));
 }

@@ -17,6 +17,8 @@ class PodRunner {
   // Null once the Pod has gone.
   void update(const ObjectPtr& pod);
 
+  // Null if the pod has no container of that name.
+  ContainerRunner* container(std::string_view name);
   // A pidfd of any running container, or -1.
   [[nodiscard]] int process() const;
   [[nodiscard]] std::string ip() const { return ip_of(pod_.home, pod_.shape); }
