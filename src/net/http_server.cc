@@ -70,6 +70,7 @@ class ListeningServer final : public HttpServer {
     co_await sleep_for(loop_, kLastCall);
     idle_closed_ = true;
     for (Slot<Result<>>* waiting : idle_) waiting->set(Error{Code::kUnavailable});
+    co_await next_turn(loop_);  // A request that has just come is not yet counted.
     while (requests_ > 0) co_await settled_.wait();
     // A closing connection may hold an answer that its client has yet to read.
     for (int i = 0; i < 100 && connections_.size() > 0; ++i) co_await sleep_for(loop_, 10ms);

@@ -19,6 +19,8 @@ Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions sel
       kind_(kind),
       selection_(std::move(selection)),
       became_synced_(executor) {
+  // What the watch will never speak of must not get in by being written.
+  if (selection_.ns.empty() && kind.namespaced) selection_.ns = store.only_namespace();
   Watcher watcher;
   watcher.replaced = [this](const Listing& listing) { replace(listing); };
   watcher.written = [this](const ObjectPtr& object) {

@@ -75,15 +75,18 @@ class LeaseElection final : public LeaderElection {
 
   // Takes the lease or keeps it.
   Task<bool> renew() {
-    Subscription deadline =
-        executor_.call_after(options_.renew_deadline, [this] { lose("it could not be renewed"); });
+    overdue_ = false;
+    Subscription deadline = executor_.call_after(options_.renew_deadline, [this] {
+      overdue_ = true;
+      lose("it could not be renewed");
+    });
     // A hung attempt leaves time for another.
     const Result<> written =
         co_await with_timeout(executor_, options_.renew_deadline / 2, "write it", write_own());
     if (!written && !written.failed_with(Code::kConflict)) {
       log_.warn("", fmt::format("{}: {}", name_, written.error().message));
     }
-    if (!written || !seen_ || holder_of(*seen_) != options_.identity) co_return false;
+    if (!written || overdue_ || !seen_ || holder_of(*seen_) != options_.identity) co_return false;
     deadline_ = std::move(deadline);
     co_return true;
   }
@@ -199,6 +202,7 @@ class LeaseElection final : public LeaderElection {
   bool timing_ = false;  // Another holds it, and `expiry_` runs.
   bool leading_ = false;
   bool may_hold_ = false;
+  bool overdue_ = false;  // A deadline passed during this renewal, as when the process was frozen.
   Signal changed_;
   Subscription expiry_;
   Subscription deadline_;

@@ -57,6 +57,9 @@ class Store {
  public:
   virtual ~Store() = default;
 
+  // If not empty, lists and watches that name no namespace keep to this one.
+  [[nodiscard]] virtual std::string_view only_namespace() const { return {}; }
+
   virtual Task<Result<ObjectPtr>> get(const Kind& kind, Key key) = 0;
   virtual Task<Result<Listing>> list(const Kind& kind, ListOptions options) = 0;
   // An object that leaves the selection is reported as removed.

@@ -43,7 +43,7 @@ class HttpClient final : public Client {
         throttle_(loop, options_.qps, options_.burst),
         pool_(loop, {.idle_per_busy_peer = Throttle::kMostUnderWay, .idle_time = kKeepConnections}),
         connections_(pool_, "", 0),
-        log_(loop) {}
+        log_(loop, 1min) {}
 
   Task<Reply> send(Request request) override { return perform(std::move(request), nullptr); }
   Task<Reply> open(Request request, OpenCall& out) override {

@@ -62,6 +62,8 @@ class KubeStore final : public Store {
         manager_query_("?fieldManager=" +
                        net::percent_encode(cut(client.options().user_agent, '/').first)) {}
 
+  [[nodiscard]] std::string_view only_namespace() const override { return only_namespace_; }
+
   Task<Result<ObjectPtr>> get(const Kind& kind, Key key) override {
     CO_TRY(check_key(kind, key));
     Reply reply = co_await client_.send(request_for("GET", "get", kind, key));
@@ -118,6 +120,7 @@ class KubeStore final : public Store {
   }
 
   Task<Result<ObjectPtr>> update_status(const Kind& kind, Object object) override {
+    if (!kind.has_status) co_return fail(Code::kNotFound, "{} have no status", kind.resource());
     CO_TRY(check_update(kind, object));
     Request request = write_request("PUT", "update", kind, object.key(), object.json(), "/status");
     yield(request);
@@ -138,9 +141,9 @@ class KubeStore final : public Store {
 
   Task<Result<>> remove(const Kind& kind, Key key, DeleteOptions options) override {
     CO_TRY(check_key(kind, key));
-    Json body;
-    // Left unsaid, an orphan finalizer or the kind's own default would keep what it owns.
-    place(body, {"propagationPolicy"}) = options.foreground ? "Foreground" : "Background";
+    Json body = JsonObject();
+    // To say "Background" would undo a user's earlier --cascade=orphan.
+    if (options.foreground) place(body, {"propagationPolicy"}) = "Foreground";
     if (!options.uid.empty()) place(body, {"preconditions", "uid"}) = options.uid;
     if (options.version != 0) {
       place(body, {"preconditions", "resourceVersion"}) = std::to_string(options.version);

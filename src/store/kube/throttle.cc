@@ -32,7 +32,9 @@ std::optional<double> Throttle::price(const Lane& lane) const {
 Subscription Throttle::take(Lane& lane) {
   if (qps_ > 0) tokens_ -= 1;
   ++lane.under_way;
-  passed_over_ = &lane == &background_ || background_.waiting.empty() ? 0 : passed_over_ + 1;
+  passed_over_ = &lane == &background_ || background_.waiting.empty()
+                     ? 0
+                     : std::min(passed_over_ + 1, kMostTurnsYielded);
   return Subscription([this, &lane] {
     --lane.under_way;
     // Later, since those who wait may be on their way out too.

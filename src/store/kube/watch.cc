@@ -53,10 +53,11 @@ class Follower {
           failures_ > 8) {
         complain(listing.error());
       }
+      unlisted_ = true;
       co_await pause();
       co_return MustList();
     }
-    if (std::exchange(complained_, false)) {
+    if (std::exchange(unlisted_, false)) {
       log::info("now following {}", collection_.kind->resource());
     }
     const uint64_t version = listing->version;
@@ -149,7 +150,6 @@ class Follower {
   Task<> pause() { return sleep_for(executor_, backoff(executor_, std::min(++failures_ + 1, 10))); }
 
   void complain(const Error& error) {
-    complained_ = true;
     log_.warn("", fmt::format("cannot follow {}: {}", collection_.kind->resource(), error.message));
   }
 
@@ -158,7 +158,7 @@ class Follower {
   Collection collection_;
   std::shared_ptr<Watcher> watcher_;
   int failures_ = 0;  // In a row.
-  bool complained_ = false;
+  bool unlisted_ = false;
   QuietLog log_;
   TaskGroup task_;
 };

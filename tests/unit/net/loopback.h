@@ -47,11 +47,12 @@ class LoopbackTest : public testing::Test {
     Address address;
     std::unique_ptr<HttpServer> http;
   };
-  Server serve(Handler handler, ServerLimits limits = {}) {
+  Server serve(Handler handler, ServerLimits limits = {}, StreamWrapper wrap = {}) {
     Fd listener = listen({"127.0.0.1", 0}).value();
     Address address = local_address(listener.get()).value();
-    return {std::move(address),
-            HttpServer::start(loop, std::move(listener), std::move(handler), limits).value()};
+    return {std::move(address), HttpServer::start(loop, std::move(listener), std::move(handler),
+                                                  limits, std::move(wrap))
+                                    .value()};
   }
 
   // A listener whose connections the test plays by hand.

@@ -1,3 +1,4 @@
+#include "store/driver.h"
 #include "store/embedded/embedded_store.h"
 #include "store/index.h"
 #include "store/work_queue.h"
@@ -51,6 +52,33 @@ TEST_F(CacheTest, TellsANewObjectFromAnOldOneOfItsName) {
   EXPECT_EQ(by_colour.find("blue").size(), 1U);
 }
 
+TEST_F(CacheTest, ALaggingWatchDoesNotUndoADeletion) {
+  const ObjectPtr made = executor.finish(cache.create(labelled("red"))).value();
+  ASSERT_TRUE(succeeds(executor.finish(store->patch(cache.kind(), key, labelled("blue").json()))));
+  ASSERT_TRUE(succeeds(executor.finish(cache.remove(made))));
+  std::string seen;
+  const Subscription listening = cache.listen([&](const ObjectPtr&, const ObjectPtr& after) {
+    seen += after ? fmt::format("{}:{} ", after->label("colour"), after->deleting()) : "gone";
+  });
+  executor.run_for(0s);
+  EXPECT_EQ(seen, "red:true blue:true gone");
+}
+
+TEST_F(CacheTest, ALaggingWatchDoesNotBringBackWhatLeftTheSelection) {
+  Cache red(executor, *store, cache.kind(), {.labels = Selector::parse("colour=red").value()});
+  executor.run_for(0s);
+  std::string seen;
+  const Subscription listening =
+      red.listen([&](const ObjectPtr&, const ObjectPtr& after) { seen += after ? "+" : "-"; });
+  ASSERT_TRUE(succeeds(executor.finish(red.create(labelled("red")))));
+  ASSERT_TRUE(succeeds(executor.finish(red.patch(key, labelled("blue").json()))));
+  executor.run_for(0s);
+  EXPECT_EQ(seen, "+-");
+  ASSERT_TRUE(succeeds(executor.finish(store->patch(cache.kind(), key, labelled("red").json()))));
+  executor.run_for(0s);
+  EXPECT_EQ(seen, "+-+");
+}
+
 class WorkQueueTest : public testing::Test {
  protected:
   Task<Result<>> reconcile(Key key) {
@@ -98,6 +126,26 @@ TEST_F(WorkQueueTest, KeepsTheEarliestTime) {
   EXPECT_EQ(runs, "");
   executor.run_for(2s);
   EXPECT_EQ(runs, "a");
+}
+
+TEST(WorkQueueOutage, IsCountedInFullAndLoggedOnce) {
+  VirtualExecutor executor;
+  int runs = 0;
+  const auto unreachable = [](int& count, Key) -> Task<Result<>> {
+    ++count;
+    co_return fail(Code::kUnavailable, "the store is away");
+  };
+  WorkQueue queue(executor, "outage", 4, std::bind_front(unreachable, std::ref(runs)));
+  for (int i = 0; i < 100; ++i) queue.add({"", std::to_string(i)});
+  EXPECT_NE(metrics::expose().find("sandbar_queue_depth{queue=\"outage\"} 100\n"),
+            std::string::npos);
+  CapturedLog log;
+  queue.start();
+  executor.run_for(20s);
+  EXPECT_GT(runs, 1000);
+  EXPECT_EQ(log.lines_with("the store is away"), 1U);
+  EXPECT_NE(metrics::expose().find(fmt::format("errors_total{{queue=\"outage\"}} {}\n", runs)),
+            std::string::npos);
 }
 
 TEST_F(WorkQueueTest, RetriesAFailureMoreAndMoreSlowly) {
