@@ -83,7 +83,8 @@ JsonObject SandboxViews::identity(const Object& sandbox) const {
   view["templateID"] = kruise::template_id_of(sandbox);
   view["alias"] = kruise::template_id_of(sandbox);
   view["clientID"] = "sandbar";
-  view["envdVersion"] = kruise::claimed_upstream(sandbox) ? kForeignEnvdVersion : envd::kVersion;
+  const bool foreign = kruise::claimed_upstream(sandbox) || kruise::lacks_own_agent(sandbox);
+  view["envdVersion"] = foreign ? kForeignEnvdVersion : envd::kVersion;
   return view;
 }
 

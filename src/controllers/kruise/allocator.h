@@ -9,7 +9,6 @@
 #include "controllers/agent_init.h"
 #include "controllers/kruise/order.h"
 #include "controllers/kruise/picker.h"
-#include "controllers/kruise/stock.h"
 #include "controllers/throttle.h"
 
 namespace sandbar::kruise {
@@ -25,8 +24,6 @@ struct ClaimLimits {
 class Allocator {
  public:
   Allocator(const Context& context, AgentInit& agents, ClaimLimits limits = {});
-  Allocator(const Context& context, Stock& /*stock*/, AgentInit& agents)
-      : Allocator(context, agents) {}
 
   // A sandbox that is ready for use. One from the pool costs one conditional write. Fails with
   // kExhausted if there is none and none may be made, and with kAlreadyExists if it comes upon a

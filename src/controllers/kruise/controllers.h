@@ -14,7 +14,7 @@ class Controllers final : public Dialect {
   explicit Controllers(const Context& context)
       : stock_(context),
         agents_(context),
-        allocator_(context, stock_, agents_),
+        allocator_(context, agents_),
         sandboxes_(context, agents_),
         sets_(context, stock_),
         claims_(context, allocator_),

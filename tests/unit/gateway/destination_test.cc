@@ -27,6 +27,7 @@ TEST(Destination, ComesFromTheHostThenThePathThenTheHeaders) {
       {"/", {{"Host", "80-Team-A--Box-1.example.com"}}, "team-a--box-1:80/"},
       {"/kruise/other/81/x", {host, id}, "abc:80/kruise/other/81/x"},
       {"/kruise/api/sandboxes", {host}, "abc:80/kruise/api/sandboxes"},
+      {"/", {{"Host", "80-eu-1-abcdefghijklm.example.com"}}, "eu-1-abcdefghijklm:80/"},
       {"/", {{"Host", "0-abc.example.com"}}, "invalid"},
       {"/kruise/abc/80/a/b?c=/d", {id}, "abc:80/a/b?c=/d"},
       {"/kruise/ns--name/80?c", {}, "ns--name:80/?c"},

@@ -82,7 +82,7 @@ class GatewayTest : public net::LoopbackTest, public PodHost {
   std::vector<std::string> dialled;
   net::RequestHead seen;
   net::ConnectionPool connections{loop};
-  Gateway gateway{loop, *this, connections, Limits{.connections = 8, .pending = 4, .retries = 1}};
+  Gateway gateway{loop, *this, connections, Limits()};
   Server sandbox = serve([this](net::Exchange& exchange) { return act_as_sandbox(exchange); });
   Server front = serve([this](net::Exchange& exchange) { return act_as_front(exchange); });
 };
@@ -156,6 +156,11 @@ TEST_F(GatewayTest, KeepsSecretsFromTheSandbox) {
   const std::vector<net::Headers::Field> expected{{"Host", "localhost"},
                                                   {"Authorization", "the app's own"}};
   EXPECT_EQ(seen.headers.fields(), expected);
+}
+
+TEST_F(GatewayTest, TellsATaskExecutorThatTheRequestIsAStrangers) {
+  call("GET", "/kruise/open/5758/tasks", {{"Connection", "X-Sandbar-Relayed"}});
+  EXPECT_EQ(seen.headers.get("X-Sandbar-Relayed"), "1");
 }
 
 TEST_F(GatewayTest, FindsTheSandboxOfASignedUrl) {

@@ -4,40 +4,11 @@
 #include "manager/object_api.h"
 #include "manager/sandbox_api.h"
 #include "manager/sandbox_view.h"
+#include "support/plain_exchange.h"
 #include "support/world.h"
 
 namespace sandbar::manager {
 namespace {
-
-// A whole request in, a whole response out.
-class PlainExchange final : public net::Exchange {
- public:
-  PlainExchange(net::RequestHead head, std::string body)
-      : head_(std::move(head)), body_(std::move(body)) {}
-
-  [[nodiscard]] const net::RequestHead& request() const override { return head_; }
-  Task<Result<std::string>> read_body(size_t /*limit*/) override { co_return body_; }
-  Task<Result<>> respond(net::Response whole) override {
-    response = std::move(whole);
-    co_return Result<>();
-  }
-  Task<Result<std::string_view>> read() override { throw std::logic_error("streamed"); }
-  Task<Result<>> start(int, net::Headers, std::optional<uint64_t>) override {
-    throw std::logic_error("streamed");
-  }
-  Task<Result<>> write(std::string_view) override { throw std::logic_error("streamed"); }
-  Task<Result<>> finish() override { throw std::logic_error("streamed"); }
-  Task<Result<net::Stream*>> upgrade(int, net::Headers) override {
-    throw std::logic_error("streamed");
-  }
-  Task<> disconnected() override { throw std::logic_error("streamed"); }
-
-  net::Response response{.status = 0};
-
- private:
-  net::RequestHead head_;
-  std::string body_;
-};
 
 class ApiTest : public World {
  protected:
@@ -250,6 +221,35 @@ TEST(Requests, NameWhatIsWrongOrUnsupported) {
   for (const char* query : {"limit=101", "state=asleep", "nextToken=x", "metadata=a", "order=up"}) {
     EXPECT_TRUE(fails(read_list_query({.target = fmt::format("/?{}", query)}, Manner::kE2b),
                       Code::kInvalid, cut(query, '=').first));
+  }
+}
+
+TEST(Requests, NameWhatIsWrongWithKruisesMetadata) {
+  const std::array<const char*, 3> cases[] = {
+      {"E/never-timeout", "yes", "true or false"},
+      {"E/claim-timeout-seconds", "soon", "count of seconds"},
+      {"E/cpu-limit", "0", "more than 0"},
+      {"E/image", "a b", "name of an image"},
+      {"E/reserve-failed-sandbox-for", "-1s", "negative"},
+      {"E/reserve-paused-sandbox-duration", "1h", "pausing"},
+      {"E/csi-volume-name", "v", "mounting volumes"},
+      {"E/sandbox-name", "n", "clones"},
+      {"E/envd-access-token", "t", "no such extension"},
+      {"agents.kruise.io/owner", "me", "reserved"},
+      {"sandbar.dev/open-agent", "true", "reserved"},
+      {"label:agents.kruise.io/sandbox-id", "other", "reserved"},
+      {"label:a", "b c", "value of a label"},
+      {"a b", "c", "key of an annotation"},
+      {"security.agents.kruise.io/enable-jwt-auth", "true", "JWTs"},
+  };
+  for (const auto& [given, value, message] : cases) {
+    std::string key = given;
+    if (key.starts_with("E/")) key.replace(0, 1, "e2b.agents.kruise.io");
+    Json body = yaml("templateID: t");
+    place(body, {"metadata", key}) = value;
+    const auto read = read_new_sandbox(body, {.manner = Manner::kKruise});
+    EXPECT_TRUE(fails(read, Code::kInvalid, message));
+    EXPECT_TRUE(fails(read, Code::kInvalid, key));
   }
 }
 
