@@ -4,9 +4,10 @@
 
 build: programs
 	images/base/build build/share/sandbar/base.tar
+	images/task-executor/build build/share/sandbar/task-executor.tar
 
 programs: configure
-	tools/cmake --build --preset release --target sandbar sandbar-agent
+	tools/cmake --build --preset release --target sandbar sandbar-agent sandbar-task-executor
 
 # Under systemd, a scope of its own gives the server cgroups to hand on, and lets sandboxes outlive
 # the login session.

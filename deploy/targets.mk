@@ -5,9 +5,8 @@
 
 SANDBAR_IMG = $(or $(CONTROLLER_IMG),$(IMG))
 
-images: build
-	images/sandbar/build build/images/sandbar.tar
-	images/task-executor/build build/images/task-executor.tar
+images: programs
+	for recipe in sandbar task-executor base; do deploy/image build $$recipe || exit; done
 
 charts: programs deploy-tools
 	deploy/package build/dist $(SANDBAR_IMG)

@@ -140,7 +140,6 @@ MANAGER = fields(
         maxClaimWorkers=POSITIVE,
         maxCreateQPS=POSITIVE,
         extProcMaxConcurrency=POSITIVE,
-        objectApi=FLAG,
         resources=RESOURCES,
         extraArgs=list_of(TEXT),
     ),

@@ -24,8 +24,6 @@ controller:
   maxClaimWorkers: 100
   maxCreateQPS: 200
   extProcMaxConcurrency: 3000  # Requests for sandboxes that one manager carries at a time.
-  # For `sandbar batch run`. It lets the admin key make BatchSandboxes, and so any pod, anywhere.
-  objectApi: false
   resources: {cpu: 2, memory: 4Gi}  # Limits, and also requests unless `requests` is among them.
   extraArgs: []
 service: {type: ClusterIP, port: 7788}

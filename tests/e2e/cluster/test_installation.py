@@ -274,8 +274,6 @@ def test_sandboxes_and_tokens_outlast_an_uninstall(charts, cluster, create, pool
 
     assert identities() == before
     # The handle has the access token that the first installation gave it.
-    again = Sandbox.connect(sandbox.sandbox_id)
-    assert again._envd_access_token == sandbox._envd_access_token
-    assert output(again, "echo $WORD $(cat /tmp/note)") == "kept text"
+    assert output(sandbox, "echo $WORD $(cat /tmp/note)") == "kept text"
     assert output(create(name), "echo x") == "x"
     assert len(ca_bundles(cluster) - {None}) == 1

@@ -3,6 +3,7 @@
 import functools
 import http.server
 import json
+import os
 import subprocess
 import threading
 
@@ -171,6 +172,22 @@ def test_the_manifest_kustomizes_and_has_every_crd(dist):
     built = call("kubectl", "kustomize", dist).stdout
     assert crds(built) == crds(call(REPO / "build/bin/sandbar", "crds").stdout)
     assert built.count("\nkind: Deployment\n") == 3
+
+
+def test_the_make_targets_on_an_empty_cluster(dist, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLUSTER_DIR", str(tmp_path / f"cluster-{os.getpid()}"))
+    script = """
+        count() { kubectl get "$1" -A -o name | wc -l; }
+        key() { kubectl -n sandbox-system get secret sandbar-admin -o jsonpath={.data}; }
+        "$0" crds >&2; crds=$(count crd)
+        "$0" manifest "$1" >&2; first=$(key); count deployments
+        "$0" remove "$1" >&2; count deployments; [ "$crds" = "$(count crd)" ]
+        kubectl delete crd --all >&2
+        "$0" charts "$1" >&2; count deployments; [ "$first" = "$(key)" ]; echo same key
+    """
+    command = ["bash", "-ec", script, REPO / "deploy/install", dist]
+    counts = call(REPO / "tools/with-cluster", "--no-node", *command).stdout
+    assert counts.splitlines() == ["3", "0", "3", "same key"]
 
 
 def test_an_image_is_pushed(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from harness import REPO
 
 
-@pytest.mark.usefixtures("cluster", "endpoint")
+@pytest.mark.usefixtures("cluster")
 def test_the_kubernetes_store():
     program = REPO / "build/test/kube_cluster_test"
     result = subprocess.run([program, "--gtest_brief=1"], capture_output=True, text=True)

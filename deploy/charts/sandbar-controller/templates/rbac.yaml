@@ -34,7 +34,13 @@ rules:
     resources: [sandboxclaims]
     verbs: [get, list, watch, update, patch, delete]
   - apiGroups: [agents.kruise.io]
-    resources: [sandboxsets, sandboxtemplates, sandboxupdateops, checkpoints]
+    resources: [sandboxtemplates]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [agents.kruise.io]
+    resources: [sandboxupdateops]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [agents.kruise.io]
+    resources: [sandboxsets, checkpoints]
     verbs: [get, list, watch]
   - apiGroups: [agents.kruise.io]
     resources: [sandboxes/status, sandboxsets/status, sandboxclaims/status, sandboxupdateops/status, checkpoints/status]
@@ -45,6 +51,9 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [update, patch]
   {{- end }}
 
   {{- if has "opensandbox" .Values.dialects }}

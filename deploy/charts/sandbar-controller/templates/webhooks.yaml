@@ -44,7 +44,7 @@ webhooks:
   {{- template "sandbar.webhook" dict "role" $role "path" "validate-sandboxset" "policy" "Fail" "resource" "sandboxsets" "operations" $both }}
   {{- template "sandbar.webhook" dict "role" $role "path" "validate-sandboxtemplate" "policy" "Ignore" "resource" "sandboxtemplates" "operations" $both }}
   {{- template "sandbar.webhook" dict "role" $role "path" "validate-sandboxclaim" "policy" "Fail" "resource" "sandboxclaims" "operations" $both }}
-  {{- template "sandbar.webhook" dict "role" $role "path" "validate-sandboxupdateops" "policy" "Fail" "resource" "sandboxupdateops" "operations" (list "CREATE") }}
+  {{- template "sandbar.webhook" dict "role" $role "path" "validate-sandboxupdateops" "policy" "Fail" "resource" "sandboxupdateops" "operations" $both }}
   {{- template "sandbar.webhook" dict "role" $role "path" "validate-checkpoint" "policy" "Fail" "resource" "checkpoints" "operations" (list "CREATE") }}
   {{- template "sandbar.webhook" dict "role" $role "path" "validate-sandbox" "policy" "Ignore" "resource" "sandboxes" "operations" $both }}
     # Sandbar's own writes, such as a claim, wait for no webhook.

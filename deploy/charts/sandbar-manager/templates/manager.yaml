@@ -45,7 +45,6 @@ spec:
             - --max-claim-workers={{ int64 $manager.maxClaimWorkers }}
             - --max-create-qps={{ int64 $manager.maxCreateQPS }}
             - --max-requests={{ int64 $manager.extProcMaxConcurrency }}
-            - --object-api={{ $manager.objectApi }}
             {{- range $manager.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -24,7 +24,8 @@ rules:
   - apiGroups: [sandbox.opensandbox.io]
     resources: [batchsandboxes]
     verbs: [get, list, watch]
-  {{- if and $api $.Values.controller.objectApi }}
+  {{- if $api }}
+  # For `sandbar batch run`.
   - apiGroups: [sandbox.opensandbox.io]
     resources: [batchsandboxes]
     verbs: [create, delete]
