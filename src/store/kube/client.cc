@@ -184,6 +184,7 @@ class HttpClient final : public Client {
     if (status < 300) {
       Reply reply{.status = status};
       if (!response.body.empty()) reply.body = parse_answer(response.body);
+      if (!reply.body) log_.warn("malformed", reply.body.error().message);
       reply.in_doubt = !reply.body && request.method != "GET";
       return reply;
     }

@@ -79,7 +79,7 @@ Task<Result<Listing>> Collection::list(Client& client) const {
     const JsonView metadata = JsonView(*reply.body)["metadata"];
     const auto version = parse_number<uint64_t>(metadata["resourceVersion"].text());
     if (!version || (!next.empty() && metadata["continue"].text() == next)) {
-      co_return fail(Code::kUnavailable, "list {}: the answer is not a list's next page",
+      co_return fail(Code::kInternal, "list {}: the answer is not a list's next page",
                      kind->resource());
     }
     listing.version = *version;

@@ -49,9 +49,8 @@ class Follower {
     Result<Listing> listing = co_await collection_.list(client_);
     if (!listing) {
       // The client has logged the other causes.
-      if (listing.failed_with(Code::kInvalid) || listing.failed_with(Code::kTooLarge) ||
-          failures_ > 8) {
-        complain(listing.error());
+      for (const Code code : {Code::kInvalid, Code::kTooLarge, Code::kExhausted, Code::kInternal}) {
+        if (listing.failed_with(code)) complain(listing.error());
       }
       unlisted_ = true;
       co_await pause();

@@ -26,7 +26,8 @@ class Tls : public LoopbackTest {
       (void)co_await stream.write("bye");
       co_return;
     }
-    Response response{.body = (co_await exchange.read_body(size_t{8} << 20U)).value()};
+    Response response;
+    response.body = (co_await exchange.read_body(8 << 20)).value();
     (void)co_await exchange.respond(std::move(response));
   }
 
@@ -34,7 +35,7 @@ class Tls : public LoopbackTest {
     return finish(TlsClient::make(options).value().connect(dial(server.address), std::move(name)));
   }
   Result<StreamPtr> shake(std::string name = "a.test") {
-    return shake({.authorities = root.pem()}, std::move(name));
+    return shake(TlsClientOptions{.authorities = root.pem()}, std::move(name));
   }
 
   TestCertificate root;
@@ -85,8 +86,8 @@ TEST_F(Tls, ChecksTheNameAndSendsItUnlessItIsAnAddress) {
 }
 
 TEST_F(Tls, ChecksTheChain) {
-  EXPECT_TRUE(
-      fails(shake({.authorities = TestCertificate().pem()}), Code::kUnauthenticated, "issuer"));
+  EXPECT_TRUE(fails(shake(TlsClientOptions{.authorities = TestCertificate().pem()}),
+                    Code::kUnauthenticated, "issuer"));
   EXPECT_TRUE(fails(shake(TlsClientOptions()), Code::kUnauthenticated));  // The system's roots.
   EXPECT_TRUE(succeeds(shake({.verify = false}, "c.test")));
 
@@ -103,7 +104,7 @@ TEST_F(Tls, ShowsAClientCertificate) {
   const TestCertificate clients;
   ASSERT_TRUE(succeeds(tls.set_identity(leaf.identity(), clients.pem())));
   const auto served = [&](TlsIdentity identity) {
-    const Result<StreamPtr> stream = shake({root.pem(), std::move(identity)});
+    const Result<StreamPtr> stream = shake(TlsClientOptions{root.pem(), std::move(identity)});
     return stream && finish(round_trip(**stream, request("GET", "/"), "", 100));
   };
   EXPECT_TRUE(served(TestCertificate("DNS:me", &clients).identity()));

@@ -182,6 +182,26 @@ TEST_P(StoreContract, WhatIsOwnedFollowsItsOwnerUnlessItWasReleased) {
   EXPECT_TRUE(d.exists(maps, released));
 }
 
+TEST_P(StoreContract, AnOwnerRemovedInTheForegroundOutlastsWhatItOwns) {
+  Driver d(GetParam());
+  const Kind& maps = kinds::config_map();
+  const ObjectPtr owner = owned_by(d, nullptr, "owner");
+  const Key child =
+      owned_by(d, owner, "child", "metadata: {finalizers: [sandbar.dev/hold]}")->key();
+  // A cluster's collector must have heard of the child. It hears of all in order.
+  const ObjectPtr other = owned_by(d, nullptr, "other");
+  const Key later = owned_by(d, other, "later")->key();
+  ASSERT_TRUE(succeeds(d.run(d.store.remove(maps, other->key(), {}))));
+  ASSERT_TRUE(d.goes(maps, later));
+
+  Cache cache(d.loop, d.store, maps, {.ns = "other"});
+  ASSERT_TRUE(succeeds(d.run(d.store.remove(maps, owner->key(), {.foreground = true}))));
+  EXPECT_TRUE(d.eventually([&] { return cache.find(child) && cache.find(child)->deleting(); }));
+  EXPECT_TRUE(d.run(d.store.get(maps, owner->key())).value()->deleting());
+  ASSERT_TRUE(succeeds(d.run(d.store.patch(maps, child, yaml("metadata: {finalizers: null}")))));
+  EXPECT_TRUE(d.goes(maps, owner->key()));
+}
+
 TEST_P(StoreContract, AWatchOfASelectionSeesObjectsEnterAndLeaveIt) {
   Driver d(GetParam());
   const auto paint = [&](const Key& key, std::string_view colour) {

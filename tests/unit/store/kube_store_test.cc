@@ -32,7 +32,8 @@ TEST_F(KubeWrites, ACreateThatTimedOutIsFoundAndNotDoubled) {
 
 TEST_F(KubeWrites, ACreateThatNeverArrivedIsSentAgainUnderItsName) {
   script = {broken, refusal(504, "Timeout"), echo};
-  EXPECT_EQ(generate().value()->name(), received.at(0).body.name());
+  const ObjectPtr made = generate().value();
+  EXPECT_EQ(made->name(), received.at(0).body.name());
   EXPECT_EQ(methods(), "POST POST POST ");
 }
 
@@ -45,7 +46,8 @@ TEST_F(KubeWrites, ACreateThatUsedUpTheQuotaItselfIsFound) {
 
 TEST_F(KubeWrites, ANameThatIsTakenIsReplacedOnlyIfNothingIsInDoubt) {
   script = {taken, echo};
-  EXPECT_NE(generate().value()->name(), received.at(0).body.name());
+  const ObjectPtr made = generate().value();
+  EXPECT_NE(made->name(), received.at(0).body.name());
   script = {broken, taken, found()};
   EXPECT_TRUE(fails(generate(), Code::kUnavailable, "may have taken effect"));
   EXPECT_EQ(methods(), "POST POST POST POST GET ");
