@@ -5,6 +5,7 @@
 #include "agent/bounds.h"
 #include "agent/entry.h"
 #include "agent/message.h"
+#include "agent/move.h"
 #include "agent/tree.h"
 
 namespace sandbar::agent {
@@ -87,9 +88,7 @@ Task<Answer> FilesystemService::move(const Call& call) {
   CO_TRY_ASSIGN(const std::string destination, named_path(caller, call, "destination"));
   CO_TRY(describe_entry(source, caller.accounts));  // So that a missing source makes no folders.
   CO_TRY(make_parents(destination, caller.account));
-  if (::rename(source.c_str(), destination.c_str()) != 0) {
-    co_return os_fail("move {} to {}", quote(source), quote(destination));
-  }
+  CO_TRY(co_await move_tree(loop_, source, destination));
   co_return entry_answer(destination, caller);
 }
 

@@ -25,7 +25,9 @@ Result<Json> read_reply(int status, std::string_view body) {
   if (reply && JsonView(*reply)["message"].present()) {
     return Error{code_of_http_status(status), JsonView(*reply)["message"].string()};
   }
-  return fail(Code::kInternal, "the server answered {}: {}", status, quote(body));
+  // A proxy's, say.
+  return fail(status >= 502 ? code_of_http_status(status) : Code::kInternal,
+              "the server answered {}: {}", status, quote(body));
 }
 
 Task<Result<Json>> reply_to(net::Call& call, int status) {
@@ -100,6 +102,24 @@ Task<Result<Json>> ApiClient::upload(std::string target, int file) {
   }
   CO_TRY_ASSIGN(const auto response, co_await call.response());
   co_return co_await reply_to(call, response.status);
+}
+
+Task<Result<>> ApiClient::download(std::string target, Path file) {
+  CO_TRY_ASSIGN(const net::StreamPtr stream, co_await open());
+  net::Call call(*loop_, *stream, head("GET", target), 0);
+  CO_TRY(co_await call.finish());
+  CO_TRY_ASSIGN(const auto response,
+                co_await with_timeout(*loop_, kCallTime, "call the server", call.response()));
+  if (response.status != 200) CO_TRY(co_await reply_to(call, response.status));
+  CO_TRY_ASSIGN(const Fd sink, open_file(file, O_WRONLY | O_CREAT | O_TRUNC, 0666));
+  for (;;) {
+    const auto piece = co_await with_timeout(*loop_, kCallTime, "download", call.read());
+    if (!piece) co_return Error{Code::kUnavailable, piece.error().message};
+    if (piece->empty()) co_return Result<>();
+    if (auto written = write_all(sink.get(), *piece); !written) {
+      co_return written.error().within(file.native());
+    }
+  }
 }
 
 Task<Result<>> ApiClient::follow(std::string target,

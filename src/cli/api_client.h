@@ -16,6 +16,8 @@ class ApiClient {
   Task<Result<Json>> call(std::string method, std::string target, std::string body = {});
   // PUTs all that can be read from `file`.
   Task<Result<Json>> upload(std::string target, int file);
+  // GETs into a file.
+  Task<Result<>> download(std::string target, Path file);
   // GETs a stream with one JSON value a line, until it ends or `each` fails.
   Task<Result<>> follow(std::string target, const std::function<Result<>(JsonView)>& each);
 

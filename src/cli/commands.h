@@ -14,7 +14,7 @@ inline constexpr std::string_view kDefaultDataDir = "/var/lib/sandbar";
 Command serve_command();
 Command controller_command();
 Command crds_command();
-std::vector<Command> batch_commands();
+std::vector<Command> batch_commands(std::vector<std::string> after_dashes);
 
 Result<> reset(const std::string& data_dir);
 

@@ -115,7 +115,14 @@ int run_command_line(int argc, char** argv) {
   add(app, call, controller_command());
   for (const Command& command : front_commands()) add(app, call, command);
   add(app, call, crds_command());
-  for (const Command& command : batch_commands()) add(app, call, command);
+  // CLI11 would read a word in brackets as a list, so it never sees a task's command.
+  std::vector<std::string> after_dashes;
+  if (argc > 1 && std::string_view(argv[1]) == "batch") {
+    char** dashes = std::find(argv, argv + argc, std::string_view("--"));
+    if (dashes != argv + argc) after_dashes.assign(dashes + 1, argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
+  for (const Command& command : batch_commands(after_dashes)) add(app, call, command);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

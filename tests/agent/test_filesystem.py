@@ -173,3 +173,25 @@ def test_watches_are_limited(agent):
     with refused("resource_exhausted", "8192 directories"):
         agent.fs("CreateWatcher", path=f"{agent.folder}/small", recursive=True)
     assert agent.fs("CreateWatcher", path="~")["watcherId"]
+
+
+def test_a_move_between_mounts_keeps_all_that_a_rename_would(agent):
+    make = "mkdir -p t/in; echo x >t/in/f; chmod 4751 t/in/f; ln -s in/f t/l; mkfifo t/p"
+    listing = "find . -printf '%p %y %m %u %l %T@\\n' | sort; cat l"
+    before = agent.run(f"{make}; cd t; {listing}")
+    agent.fs("Move", source="t", destination=f"{agent.folder}/small/moved")
+    assert agent.run(f"cd {agent.folder}/small/moved; {listing}") == before
+    assert agent.run(f"ls -A . {agent.folder}/small").split()[-2:] == [
+        f"{agent.folder}/small:",
+        "moved",
+    ]
+    assert not (agent.home / "t").exists()
+
+
+def test_a_move_between_mounts_that_fails_leaves_only_the_source(agent):
+    agent.run("mkdir t; head -c 2000000 /dev/zero >t/big")
+    with refused("resource_exhausted", "No space left"):
+        agent.fs("Move", source="t", destination=f"{agent.folder}/small/moved")
+    with refused("invalid_argument", "mount point"):
+        agent.fs("Move", source=f"{agent.folder}/small", destination="elsewhere")
+    assert agent.run(f"ls -A {agent.folder}/small; ls -A; wc -c <t/big").split() == ["t", "2000000"]
