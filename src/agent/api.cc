@@ -24,6 +24,7 @@ Api::Api(net::Loop& loop, Reaper& reaper, Settings& settings)
       settings_(settings),
       processes_(loop, reaper, settings),
       filesystem_(loop, settings),
+      runtime_(loop, reaper, settings),
       methods_(processes_.methods()) {
   std::ranges::move(filesystem_.methods(), std::back_inserter(methods_));
 }
@@ -44,6 +45,7 @@ Task<Result<>> Api::route(net::Exchange& exchange) {
   if (request.method == "CONNECT" || path == "/init" || path == "/mux") {
     co_return co_await route_host(exchange);
   }
+  if (runtime_.claims(request)) co_return co_await runtime_.serve(exchange);
   if (request.method == "OPTIONS" && settings_.initialized()) {
     co_await answer_preflight(exchange);
     co_return {};

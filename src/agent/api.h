@@ -4,6 +4,7 @@
 
 #include "agent/filesystem_service.h"
 #include "agent/process_service.h"
+#include "agent/runtime_routes.h"
 
 namespace sandbar::agent {
 
@@ -12,6 +13,8 @@ class Api {
  public:
   Api(net::Loop& loop, Reaper& reaper, Settings& settings);
 
+  // Opens any port beside the agent's own.
+  Result<> start() { return runtime_.start(); }
   Task<> handle(net::Exchange& exchange);
 
  private:
@@ -26,6 +29,7 @@ class Api {
   Settings& settings_;
   ProcessService processes_;
   FilesystemService filesystem_;
+  RuntimeRoutes runtime_;
   std::vector<Method> methods_;
   std::optional<Subscription> trim_;
 };

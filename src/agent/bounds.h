@@ -26,6 +26,8 @@ inline constexpr Duration kLateOutputTime = 100ms;
 inline constexpr Duration kKillTime = 5s;
 inline constexpr Duration kExitMemoryTime = 30s;
 inline constexpr size_t kMaxRememberedExits = 1024;
+inline constexpr size_t kMaxCollectedCommands = 128;
+inline constexpr size_t kMaxCollectedBytes = 16 * kMebibyte;
 
 inline constexpr size_t kMaxListedEntries = 100'000;
 inline constexpr size_t kMaxListingBytes = 64 * kMebibyte;

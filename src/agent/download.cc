@@ -58,8 +58,13 @@ Task<> send_range(Executor& executor, net::Exchange& exchange, int file, ByteRan
 }  // namespace
 
 Task<Result<>> download(Executor& executor, net::Exchange& exchange, const Caller& caller) {
+  CO_TRY_ASSIGN(std::string path,
+                caller.resolve(exchange.request().parameter("path").value_or("")));
+  co_return co_await send_file(executor, exchange, std::move(path));
+}
+
+Task<Result<>> send_file(Executor& executor, net::Exchange& exchange, std::string path) {
   const net::RequestHead& request = exchange.request();
-  CO_TRY_ASSIGN(const std::string path, caller.resolve(request.parameter("path").value_or("")));
   CO_TRY_ASSIGN(const Source source, open_source(path));
 
   std::optional<ByteRange> part;

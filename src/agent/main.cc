@@ -98,6 +98,7 @@ Result<int> serve(const Options& options, const std::function<void()>& ready) {
              }));
   Settings settings(options, own_environment());
   Api api(loop, *reaper, settings);
+  TRY(api.start());
   TRY_ASSIGN(const auto server,
              net::HttpServer::start(loop, std::move(listener), std::bind_front(&Api::handle, &api),
                                     {.connections = kMaxConnections}));

@@ -47,6 +47,8 @@ class Settings {
   // The user that the Authorization header names.
   [[nodiscard]] Result<Caller> caller(const net::RequestHead& request) const;
 
+  // Empty if the container runs as the agent does.
+  [[nodiscard]] const std::string& container_user() const { return container_user_; }
   // The agent's own, less the init digest.
   [[nodiscard]] const StringMap& environment() const { return environment_; }
   [[nodiscard]] const StringMap& variables() const { return variables_; }

@@ -15,8 +15,8 @@ namespace {
 // modes and open descriptors hold. A new file that is left unfinished is removed.
 class Destination {
  public:
-  Destination(const Caller& caller, StringMap metadata)
-      : caller_(caller), metadata_(std::move(metadata)) {}
+  Destination(const Account& owner, const Resolver& resolve, StringMap metadata)
+      : owner_(owner), resolve_(resolve), metadata_(std::move(metadata)) {}
   Destination(const Destination&) = delete;
   Destination& operator=(const Destination&) = delete;
   ~Destination() {
@@ -28,16 +28,16 @@ class Destination {
     if (written_.size() >= kMaxFilesPerUpload) {
       return fail(Code::kTooLarge, "an upload has at most {} files", kMaxFilesPerUpload);
     }
-    TRY_ASSIGN(path_, caller_.resolve(path));
+    TRY_ASSIGN(path_, resolve_(path));
     struct stat status{};
     created_ = ::lstat(path_.c_str(), &status) != 0;
-    if (created_) TRY(make_parents(path_, caller_.account));
+    if (created_) TRY(make_parents(path_, owner_));
     // With fs.protected_regular, even root may not give O_CREAT for another's file in /tmp.
     auto opened = open_regular(path_, O_WRONLY | O_TRUNC);
     if (opened.failed_with(Code::kNotFound))
       opened = open_regular(path_, O_WRONLY | O_CREAT | O_TRUNC);
     TRY_ASSIGN(file_, std::move(opened));
-    return in_context(give_to(caller_.account, file_.get()));
+    return in_context(give_to(owner_, file_.get()));
   }
 
   // These two do nothing between files.
@@ -62,7 +62,8 @@ class Destination {
     return result ? result : result.error().within(quote(path_));
   }
 
-  const Caller& caller_;
+  const Account& owner_;
+  const Resolver& resolve_;
   StringMap metadata_;
   std::string path_;
   Fd file_;
@@ -109,10 +110,19 @@ Task<Result<>> receive_form(Body& body, MultipartParser parser, Destination& des
 }  // namespace
 
 Task<Result<>> upload(Executor& executor, net::Exchange& exchange, const Caller& caller) {
+  const Resolver resolve = std::bind_front(&Caller::resolve, &caller);
+  CO_TRY_ASSIGN(std::string summary,
+                co_await receive_files(executor, exchange, caller.account, resolve));
+  co_await reply(exchange, 200, std::move(summary));
+  co_return {};
+}
+
+Task<Result<std::string>> receive_files(Executor& executor, net::Exchange& exchange,
+                                        const Account& owner, const Resolver& resolve) {
   const net::RequestHead& request = exchange.request();
   CO_TRY_ASSIGN(StringMap metadata, requested_metadata(request.headers));
   CO_TRY_ASSIGN(Body body, Body::of(executor, exchange));
-  Destination destination(caller, std::move(metadata));
+  Destination destination(owner, resolve, std::move(metadata));
   const std::string path = request.parameter("path").value_or("");
   const std::string_view content_type = request.headers.get("Content-Type");
   const std::string kind = to_lower(trim(cut(content_type, ';').first));
@@ -127,8 +137,7 @@ Task<Result<>> upload(Executor& executor, net::Exchange& exchange, const Caller&
                    quote(kind));
   }
   if (destination.empty()) co_return fail(Code::kInvalid, R"(the form has no part named "file")");
-  co_await reply(exchange, 200, destination.summary());
-  co_return {};
+  co_return destination.summary();
 }
 
 }  // namespace sandbar::agent

@@ -37,7 +37,7 @@ std::string cell_of(JsonView object, const Column& column, Time now) {
   if (column.name == "Status" && object["metadata"]["deletionTimestamp"].present())
     return "Terminating";
   const JsonView value = value_at(object, column.path);
-  if (!value.present()) return "";
+  if (!value.present()) return "<none>";
   if (const auto time = column.is_date ? time_of(value) : std::nullopt)
     return short_age(now - *time);
   std::string text = value.json().is_string() ? value.string() : to_json(value.json());

@@ -92,9 +92,12 @@ std::optional<Duration> idle_limit_of(const Object& sandbox) {
 }
 
 std::string_view agent_container_of(const Object& object, bool by_default) {
-  const bool implied = by_default || option_of(object, kWarmEnvOption).text() == "true" ||
-                       option_of(object, kRuntimePortOption).present();
   const JsonView first = object.spec()["podTemplate"]["spec"]["containers"].at(0);
+  // The agent needs capabilities, and a container that gives some up must still run.
+  const bool hardened = !first["securityContext"]["capabilities"]["drop"].items().empty();
+  const bool implied = (by_default && !hardened) ||
+                       option_of(object, kWarmEnvOption).text() == "true" ||
+                       option_of(object, kRuntimePortOption).present();
   return option_of(object, pod::kAgentAnnotation).text(implied ? first["name"].text() : "");
 }
 

@@ -3,6 +3,7 @@
 #include "base/encoding.h"
 #include "base/metrics.h"
 #include "objects/admission.h"
+#include "objects/agentsandbox_convert.h"
 #include "objects/kruise.h"
 
 namespace sandbar::webhooks {
@@ -94,7 +95,7 @@ Result<JsonArray> convert_all(JsonView request) {
   for (const Json& json : request["objects"].items()) {
     Object object(json);
     TRY_ASSIGN(const Kind* kind, kinds::of(object));
-    if (version != kind->version) return not_supported("desiredAPIVersion", version);
+    TRY(agentsandbox::convert(*kind, object, version));
     converted.push_back(std::move(object.json()));
   }
   return converted;

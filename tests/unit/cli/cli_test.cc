@@ -38,7 +38,7 @@ TEST(Printer, AlignsATableAndKeepsMessagesOnTheirLine) {
       labels: {agents.kruise.io/sandbox-claimed: 'true'}}, status: {phase: Failed, message: "a\nb"}})");
   Printer printer(kinds::sandbox(), "", false);
   const std::string row =
-      "box    Failed   5m    true                                                   a b\n";
+      "box    Failed   5m    true      <none>          <none>       <none>          a b\n";
   EXPECT_EQ(
       printer.one(box, Time(5min)),
       "NAME   STATUS   AGE   CLAIMED   SHUTDOWN_TIME   PAUSE_TIME   RECYCLEDCOUNT   MESSAGE\n" +

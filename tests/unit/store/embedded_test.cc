@@ -129,6 +129,29 @@ TEST_F(Embedded, ConvertsOtherVersionsAndLetsItsHostRefuse) {
   EXPECT_TRUE(fails(create(config("banned")), Code::kForbidden, "not here"));
 }
 
+TEST_F(Embedded, FinishesAForegroundDeletionAfterARestart) {
+  reopen();
+  ObjectPtr owner = create(config("top")).value();
+  for (const char* name : {"middle", "bottom"}) {
+    Object owned = config(name);
+    owned.set_controller(*owner);
+    owner = create(owned).value();
+  }
+  const auto hold = [this](std::string_view finalizers) {
+    const Json patch = yaml(fmt::format("metadata: {{finalizers: {}}}", finalizers));
+    executor.finish(store->patch(kinds::config_map(), {"default", "bottom"}, patch)).value();
+    executor.run_for(1s);
+  };
+  hold("[a.example/hold]");
+  executor.finish(store->remove(kinds::config_map(), {"default", "top"}, {.foreground = true}))
+      .value();
+  reopen();
+  executor.run_for(1s);
+  for (const char* name : {"top", "middle", "bottom"}) EXPECT_TRUE(get(name).value()->deleting());
+  hold("[]");
+  EXPECT_TRUE(fails(get("top"), Code::kNotFound));
+}
+
 TEST_F(Embedded, NamesAFileThatIsNotADatabase) {
   ASSERT_TRUE(succeeds(write_file(file, std::string(4096, 'x'))));
   EXPECT_TRUE(fails(open_embedded_store(executor, file), Code::kInternal, file.native()));
