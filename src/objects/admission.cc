@@ -72,6 +72,19 @@ Result<> admit_secret_or_config(Object& object, const Object* before) {
   return {};
 }
 
+// A pod's spec without what may change in place.
+Json fixed_part_of(Json spec) {
+  for (Json& container : place_array(spec, {"containers"})) {
+    erase(container, {"image"});
+    for (const std::string_view list : {"limits", "requests"}) {
+      for (const std::string_view name : {"cpu", "memory"}) {
+        place(container, {"resources", list, name}) = nullptr;
+      }
+    }
+  }
+  return spec;
+}
+
 }  // namespace
 
 Error not_supported(std::string_view field, std::string_view feature) {
@@ -158,10 +171,14 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
   Json& spec = place(object.json(), {"spec"});
   TRY(&kind == &kinds::pod() ? admit_pod_spec(spec, "spec")
                              : admit_volume_claim_spec(spec, "spec"));
-  if (before != nullptr && before->spec().json() != spec) {
+  if (before == nullptr || before->spec().json() == spec) return {};
+  if (&kind != &kinds::pod()) {
     return fail(Code::kInvalid, "spec: cannot change; delete the {} and make it again", kind.name);
   }
-  return {};
+  if (fixed_part_of(before->spec().json()) == fixed_part_of(spec)) return {};
+  return fail(Code::kInvalid,
+              "spec: cannot change, except for the image, cpu and memory of its containers; delete "
+              "the Pod and make it again");
 }
 
 }  // namespace sandbar

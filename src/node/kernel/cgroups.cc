@@ -104,6 +104,41 @@ Result<> note_parents(const Path& ledger, const std::vector<Hierarchy>& parents)
   return replace_file(ledger, lines);
 }
 
+Result<> write_limits(const Cgroup& cgroup) {
+  const auto apply = [&](const CgroupWrite& write) {
+    const auto written = write_control(Path(cgroup.folder) / write.file, write.value);
+    return written || written.error().os_error == write.harmless_error ? Result<>() : written;
+  };
+  // v1 keeps the limit of memory at or below that of memory and swap, so to raise both takes the
+  // other order.
+  std::vector<CgroupWrite> later;
+  for (const CgroupWrite& write : cgroup.writes) {
+    auto written = apply(write);
+    if (!written && written.error().os_error != EINVAL) return written;
+    if (!written) later.push_back(write);
+  }
+  for (const CgroupWrite& write : later) TRY(apply(write));
+  return {};
+}
+
+int64_t read_count(const Path& file) {
+  const auto text = read_file(file);
+  return text ? parse_number<int64_t>(cut(*text, '\n').first).value_or(0) : 0;
+}
+
+// Succeeds for a cgroup that does not count memory.
+Result<> fit_memory(const Path& cgroup, int64_t limit) {
+  const bool unified = is_unified(cgroup);
+  const Path usage = cgroup / (unified ? "memory.current" : "memory.usage_in_bytes");
+  const int64_t excess = read_count(usage) - limit;
+  if (excess <= 0) return {};
+  // v1 reclaims, or else refuses. v2 would kill.
+  if (!unified && write_control(cgroup / "memory.limit_in_bytes", std::to_string(limit))) return {};
+  if (unified) (void)write_control(cgroup / "memory.reclaim", std::to_string(excess));
+  if (read_count(usage) <= limit) return {};
+  return fail(Code::kConflict, "it uses more memory than the new limit of {} MiB", limit >> 20U);
+}
+
 }  // namespace
 
 Result<std::vector<Hierarchy>> make_parent_cgroups(const Path& ledger) {
@@ -146,10 +181,12 @@ Result<> make_cgroup(const Cgroup& cgroup) {
   if (::mkdir(cgroup.folder.c_str(), 0755) != 0 && errno != EEXIST) {
     return os_fail("create cgroup {}", cgroup.folder);
   }
-  for (const CgroupWrite& write : cgroup.writes) {
-    auto written = write_control(Path(cgroup.folder) / write.file, write.value);
-    if (!written && written.error().os_error != write.harmless_error) return written;
-  }
+  return write_limits(cgroup);
+}
+
+Result<> resize_cgroups(const std::vector<Cgroup>& cgroups, int64_t memory_bytes) {
+  for (const Cgroup& cgroup : cgroups) TRY(fit_memory(cgroup.folder, memory_bytes));
+  for (const Cgroup& cgroup : cgroups) TRY(write_limits(cgroup));
   return {};
 }
 

@@ -17,6 +17,9 @@ std::vector<Path> parent_cgroups(const Path& ledger);
 void remove_parent_cgroups(const Path& ledger);
 
 Result<> make_cgroup(const Cgroup& cgroup);
+// Gives cgroups that are in use new limits. It kills nothing: if they hold more than
+// `memory_bytes` that cannot be reclaimed, it fails and changes no limit.
+Result<> resize_cgroups(const std::vector<Cgroup>& cgroups, int64_t memory_bytes);
 
 // A descriptor of the one that is v2, for fork_into(); none if none is.
 Fd open_unified(const std::vector<std::string>& cgroups);

@@ -172,7 +172,7 @@ class Launcher {
                              .home_fd = home,
                              .router_fd = wire::kRouterFd,
                              .restarts = request.restarts,
-
+                             .image = request.image,
                              .image_id = request.image_id,
                              .cgroups = folders_of(request.cgroups),
                              .started = wall_time()});

@@ -74,6 +74,7 @@ struct RunRequest {
   std::string folder;
   std::string name;
   int32_t restarts = 0;
+  std::string image;  // As the pod names it.
   std::string image_id;
   std::vector<std::string> layers;  // Lowest first.
   uint32_t id_base = 0;
@@ -92,8 +93,8 @@ struct RunRequest {
   bool pause = false;            // It runs nothing, and only holds its pid namespace.
   std::string pid_namespace_of;  // Another container of the pod. Empty for a new one.
   auto fields() {
-    return std::tie(folder, name, restarts, image_id, layers, id_base, hostname, files, mounts,
-                    volume_group, regroup_always, shm_bytes, cgroups, process, agent,
+    return std::tie(folder, name, restarts, image, image_id, layers, id_base, hostname, files,
+                    mounts, volume_group, regroup_always, shm_bytes, cgroups, process, agent,
                     read_only_root, host_pid, host_ipc, pause, pid_namespace_of);
   }
 };

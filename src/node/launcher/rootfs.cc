@@ -207,9 +207,11 @@ Result<Fd> enter_container(const RunRequest& request, int home) {
   TRY(join_pinned(home::kNetwork, CLONE_NEWNET));
   if (!request.host_ipc) TRY(join_pinned(home::kIpc, CLONE_NEWIPC));
   for (const MountSpec& mount : request.mounts) TRY(make_shared_volume(request, mount));
-  if (request.shm_bytes != kMostShmBytes) {
-    TRY(mount_new("tmpfs", home::kShm, MS_REMOUNT | MS_NOSUID | MS_NODEV,
-                  fmt::format("size={}", request.shm_bytes)));
+  if (request.shm_bytes != kMostShmBytes || request.restarts > 0) {
+    const auto sized = mount_new("tmpfs", home::kShm, MS_REMOUNT | MS_NOSUID | MS_NODEV,
+                                 fmt::format("size={}", request.shm_bytes));
+    // After a resize it may hold more than that already.
+    if (!sized && sized.error().os_error != EINVAL) return sized.error();
   }
 
   TRY(enter_mounts(host.get()));

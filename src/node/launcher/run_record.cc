@@ -19,7 +19,7 @@ Result<> write_run_record(const Path& path, const RunRecord& record) {
                         {"homeFd", record.home_fd},
                         {"routerFd", record.router_fd},
                         {"restarts", record.restarts},
-
+                        {"image", record.image},
                         {"imageId", record.image_id},
                         {"cgroups", json_of(record.cgroups)},
                         {"time", record.started.time_since_epoch().count()}};
@@ -46,7 +46,7 @@ Result<RunRecord> read_run_record(const Path& path) {
                    .home_fd = small(start["homeFd"]),
                    .router_fd = small(start["routerFd"]),
                    .restarts = small(start["restarts"]),
-
+                   .image = start["image"].string(),
                    .image_id = start["imageId"].string(),
                    .cgroups = start["cgroups"].strings(),
                    .started = Time(Duration(start["time"].integer()))};

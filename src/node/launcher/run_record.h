@@ -26,6 +26,7 @@ struct RunRecord {
   int home_fd = -1;
   int router_fd = -1;
   int32_t restarts = 0;
+  std::string image;  // Earlier releases left it out.
   std::string image_id;
   std::vector<std::string> cgroups;
   Time started;

@@ -95,6 +95,7 @@ Result<> ContainerRunner::take_up(RunRecord record) {
   if (id != state().id) state().started = state().ready = false;
   state().id = std::move(id);
   state().restarts = record.restarts;
+  if (!record.image.empty()) state().image = record.image;
   state().image_id = record.image_id;
   state().state = running_state(record.started);
   record_ = std::move(record);
@@ -114,7 +115,12 @@ Task<> ContainerRunner::run() {
     if (stopped_) break;
     if (state().terminated()) {
       const std::string_view policy = pod_.object->spec()["restartPolicy"].text();
-      if (!should_restart(policy, state().role, state().succeeded())) break;
+      if (was_replaced()) {
+        quick_ends_ = 0;
+        restart_wanted_ = true;
+      } else if (!should_restart(policy, state().role, state().succeeded())) {
+        break;
+      }
       const Duration delay =
           std::exchange(restart_wanted_, false) ? 0s : restart_delay(quick_ends_++);
       state().last_state = std::exchange(state().state, waiting_state("ContainerCreating"));
@@ -124,7 +130,7 @@ Task<> ContainerRunner::run() {
                           fmt::format("it keeps ending; the next start is {} s later", delay / 1s));
         tried_ = true;
         pod_.changed.notify();
-        co_await pause(delay);
+        co_await pause(delay, pod_.object->generation());
       }
     }
     co_await start_when_possible();
@@ -137,6 +143,7 @@ Task<> ContainerRunner::start_when_possible() {
   for (Duration delay = 20ms; !stopped_; delay = std::min<Duration>(delay * 2, 5s)) {
     while (pod_.starting) co_await pod_.changed.wait();
     pod_.starting = true;
+    const int64_t generation = pod_.object->generation();
     std::string_view reason;
     const Result<> started = co_await start(reason);
     pod_.starting = false;
@@ -144,26 +151,28 @@ Task<> ContainerRunner::start_when_possible() {
     if (started) co_return;
     state().state = waiting_state(reason, started.error().message);
     tried_ = true;
-    co_await pause(delay);
+    co_await pause(delay, generation);
   }
 }
 
 Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   const Subscription turn = co_await services_.homes.turn_to_start();
   if (stopped_) co_return Result<>();
-  const auto image = services_.images.find(spec_["image"].text());
+  const ObjectPtr pod = pod_.object;
+  const JsonView spec = wanted();
+  const auto image = services_.images.find(spec["image"].text());
   reason = "ErrImagePull";
   if (!image) co_return image.error();
   reason = "CreateContainerError";
   if (!pod_.home.mounts) CO_TRY(co_await pod_.furnish());
 
-  auto request = plan_container(spec_, *image, facts());
+  auto request = plan_container(spec, *image, facts());
   if (!request) {
     reason = request.failed_with(Code::kUnavailable) ? "ContainerCreating"
                                                      : "CreateContainerConfigError";
     co_return request.error();
   }
-  CO_TRY_ASSIGN(const Limits limits, limits_of(spec_));
+  CO_TRY_ASSIGN(const Limits limits, limits_of(spec));
   request->folder = pod_.home.folder;
   request->id_base = id_base_of(pod_.home, pod_.shape);
   request->restarts = state().id.empty() ? 0 : state().restarts + 1;
@@ -188,6 +197,8 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   }
   if (!record) co_return record.error().within("the launcher gave no answer");
   new_run_ = true;
+  replaced_ = false;
+  state().resources = spec["resources"].fields();
   start_failed_ = outcome->status != 0;
   end_message_ = outcome->output;
   if (auto taken = take_up(std::move(*record)); !taken) end_message_ = taken.error().message;
@@ -207,7 +218,11 @@ Task<> ContainerRunner::watch() {
   TaskGroup helpers;
   helpers.spawn(obey_deadline());
   if (!start_failed_) helpers.spawn(probe_health());
+  helpers.spawn(follow_spec());
   while (!has_exited(process_->get())) co_await process_->readable();
+  // Its thread cannot be cancelled, and must not overwrite the next run's limits.
+  while (resizing_) co_await pod_.changed.wait();
+  state().resize_error.clear();
 }
 
 // The launcher writes the end before it reaps the process.
@@ -349,13 +364,15 @@ Task<Result<>> ContainerRunner::restart(std::vector<std::string> command) {
   co_return fail(Code::kInvalid, "{}", to_valid_utf8(outcome.output));
 }
 
-Task<> ContainerRunner::pause(Duration delay) {
+Task<> ContainerRunner::pause(Duration delay, int64_t generation) {
   bool elapsed = false;
   const Subscription timer = services_.loop.call_after(delay, [this, &elapsed] {
     elapsed = true;
     pod_.changed.notify();
   });
-  while (!elapsed && !stopped_) co_await pod_.changed.wait();
+  while (!elapsed && !stopped_ && pod_.object->generation() == generation) {
+    co_await pod_.changed.wait();
+  }
 }
 
 Task<Result<>> ContainerRunner::until_deadline() {

@@ -25,7 +25,7 @@ struct Services {
 
 // What the containers of one pod share.
 struct PodState {
-  ObjectPtr object;  // The latest. Its spec never changes.
+  ObjectPtr object;  // The latest. Of its spec only images, cpu and memory change.
   Home home;
   Shape shape;
   std::vector<ContainerState> containers;
@@ -65,6 +65,8 @@ class ContainerRunner final : public Subject {
 
  private:
   ContainerState& state() { return pod_.containers[index_]; }
+  // Good until the next wait.
+  [[nodiscard]] JsonView wanted() const { return containers_of(pod_.object->spec())[index_]; }
   [[nodiscard]] PodFacts facts() const;
   [[nodiscard]] Path record_path() const;
   [[nodiscard]] Path file_of(const char* extension) const;
@@ -82,15 +84,23 @@ class ContainerRunner final : public Subject {
   Task<> probe_readiness();
   Task<> obey_deadline();
   void end_by(Time deadline, std::string why);
-  // Ends early once the container is stopped for good.
-  Task<> pause(Duration delay);
+  // Ends early once the container is stopped for good, or the pod's spec is newer than
+  // `generation`.
+  Task<> pause(Duration delay, int64_t generation);
   Task<Result<>> until_deadline();
+
+  // Changes in place, which are in container_changes.cc.
+  Task<> follow_spec();
+  Task<Result<>> resize();
+  // Ends this run, so that another follows whatever the restart policy.
+  void replace(std::string why);
+  [[nodiscard]] bool was_replaced();
 
   Services& services_;
   PodState& pod_;
   size_t index_;
   ObjectPtr spec_owner_;
-  JsonView spec_;
+  JsonView spec_;                    // But for what wanted() says.
   std::optional<RunRecord> record_;  // Of a run whose end has not been noted.
   std::optional<net::AsyncFd> process_;
   std::optional<ProcessSpec> how_to_exec_;
@@ -99,6 +109,8 @@ class ContainerRunner final : public Subject {
   bool start_failed_ = false;
   bool new_run_ = false;
   bool restart_wanted_ = false;
+  bool replaced_ = false;
+  bool resizing_ = false;
   bool stopped_ = false;
   bool tried_ = false;
   int quick_ends_ = 0;

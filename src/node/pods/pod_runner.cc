@@ -36,6 +36,7 @@ PodRunner::PodRunner(Services& services, ObjectPtr pod, Home home)
 
 void PodRunner::update(const ObjectPtr& pod) {
   gone_ = !pod;
+  if (pod && pod->generation() != pod_.object->generation()) pod_.changed.notify();
   if (pod) pod_.object = pod;
   if (gone_ || pod->deleting()) {
     const Duration grace =

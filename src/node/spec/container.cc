@@ -147,6 +147,7 @@ Result<RunRequest> plan_container(JsonView container, const Image& image, const 
   const JsonView spec = facts.pod.spec();
   RunRequest request{
       .name = container["name"].string(),
+      .image = container["image"].string(),
       .image_id = image.id,
       .layers = distinct_layers(image),
       .hostname = hostname_of(facts.pod),

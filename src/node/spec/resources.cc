@@ -59,6 +59,17 @@ Result<Limits> limits_of(JsonView container) {
   return limits;
 }
 
+bool resize_needs_restart(JsonView container, JsonView held) {
+  return std::ranges::any_of(container["resizePolicy"].items(), [&](JsonView policy) {
+    const std::string_view name = policy["resourceName"].text();
+    const auto differs = [&](std::string_view list) {
+      return container["resources"][list][name].json() != held[list][name].json();
+    };
+    return policy["restartPolicy"].text() == "RestartContainer" &&
+           (differs("limits") || differs("requests"));
+  });
+}
+
 Result<Shape> shape_of(JsonView pod_spec) {
   Shape shape{.disk_bytes = 0,
               .own_users = !pod_spec["hostUsers"].flag(),

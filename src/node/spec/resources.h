@@ -18,6 +18,8 @@ inline constexpr std::string_view kProcessesResource = "sandbar.dev/pids";
 std::vector<JsonView> containers_of(JsonView pod_spec);
 
 Result<Limits> limits_of(JsonView container);
+// Whether its resizePolicy wants a new run for a change from the resources `held`.
+bool resize_needs_restart(JsonView container, JsonView held);
 
 // All that must be known of a pod to make its home.
 struct Shape {

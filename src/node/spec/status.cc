@@ -39,15 +39,20 @@ Json container_status(const ContainerState& container, bool initialized) {
       {"ready", container.role == Role::kInit ? container.succeeded() : container.ready}};
   status["state"] = untried && !initialized ? waiting_state("PodInitializing") : container.state;
   status["lastState"] = container.last_state;
+  status["resources"] = container.resources;
   if (has_run(container)) status["containerID"] = container.id;
   return status;
 }
 
 ContainerState state_from(JsonView container, Role role, JsonView statuses) {
-  ContainerState state{
-      .name = container["name"].string(), .role = role, .image = container["image"].string()};
+  ContainerState state{.name = container["name"].string(),
+                       .role = role,
+                       .image = container["image"].string(),
+                       .resources = container["resources"].fields()};
   for (const JsonView status : statuses.items()) {
     if (status["name"].text() != state.name || !status["containerID"].present()) continue;
+    state.image = status["image"].text(state.image);
+    if (status["resources"].present()) state.resources = status["resources"].fields();
     state.image_id = status["imageID"].text();
     state.id = status["containerID"].text();
     state.restarts = static_cast<int32_t>(status["restartCount"].integer());
@@ -57,6 +62,23 @@ ContainerState state_from(JsonView container, Role role, JsonView statuses) {
     state.ready = status["ready"].flag();
   }
   return state;
+}
+
+void report_resize(Json& status, const std::vector<ContainerState>& containers, Time now) {
+  constexpr std::string_view kType = "PodResizeInProgress";
+  const auto stuck = std::ranges::find_if(
+      containers, [](const ContainerState& one) { return !one.resize_error.empty(); });
+  if (stuck != containers.end()) {
+    set_condition(status, {std::string(kType), true, "Error", stuck->resize_error}, now);
+  }
+  JsonArray& conditions = place_array(status, {"conditions"});
+  auto* condition =
+      std::ranges::find_if(conditions, [&](JsonView one) { return one["type"].text() == kType; });
+  if (stuck != containers.end()) {
+    place(*condition, {"observedGeneration"}) = stuck->resize_generation;
+  } else if (condition != conditions.end()) {
+    conditions.erase(condition);
+  }
 }
 
 }  // namespace
@@ -158,6 +180,7 @@ Json pod_status(const Object& pod, const std::vector<ContainerState>& containers
   set_condition(status, ready, now);
   ready.type = "Ready";
   set_condition(status, ready, now);
+  report_resize(status, containers, now);
   return status;
 }
 

@@ -20,7 +20,12 @@ Json terminated_state(int32_t status, std::string_view reason, std::string_view 
 struct ContainerState {
   std::string name;
   Role role = Role::kMain;
+  // These are what it runs with, or last ran with. The pod's spec may be ahead of them.
   std::string image;
+  JsonObject resources;
+  // Why it does not have the resources that this generation of the pod asks for.
+  std::string resize_error;
+  int64_t resize_generation = 0;
   std::string image_id;
   std::string id;  // Empty until it has run.
   int32_t restarts = 0;
