@@ -175,6 +175,14 @@ Task<Result<ObjectPtr>> Allocator::finish(ObjectPtr sandbox, const Order& order)
   const Duration limit = std::min(order.ready_by - context_.executor.now(), order.ready_time);
   auto ready = co_await with_timeout(context_.executor, limit, "wait for the sandbox to be ready",
                                      prepare(sandbox));
+  if (ready.failed_with(Code::kTimeout) && !has_started(*sandbox)) {
+    // It may be the watch that is late, and another replica may have delivered this sandbox.
+    const Result<ObjectPtr> stored = co_await sandboxes_.refresh(sandbox->key());
+    if (stored && (*stored)->uid() == sandbox->uid() && has_started(**stored) &&
+        !(*stored)->deleting()) {
+      ready = stored;
+    }
+  }
   if (ready) ready = co_await settle(*ready, order);
   if (ready) co_return ready;
   Error error = ready.error();
@@ -187,6 +195,11 @@ Task<Result<ObjectPtr>> Allocator::finish(ObjectPtr sandbox, const Order& order)
 }
 
 Task<Result<ObjectPtr>> Allocator::resume(ObjectPtr sandbox, const Order& order) {
+  if (!has_started(*sandbox) || !sandbox->annotation(kProvisionalAnnotation).empty()) {
+    // Its claimer may have finished since the cache last heard.
+    const Result<ObjectPtr> stored = co_await sandboxes_.refresh(sandbox->key());
+    if (stored && (*stored)->uid() == sandbox->uid()) sandbox = *stored;
+  }
   if (!has_started(*sandbox)) co_return co_await finish(sandbox, order);
   if (state_of(*sandbox, context_.executor.now()) == State::kDead) co_return sandbox;
   CO_TRY(co_await init_if_warm(sandbox));

@@ -136,7 +136,7 @@ Task<Result<>> ClaimController::reconcile(Key key) {
   const Time deadline = time_of(claim->status()["claimStartTime"]).value_or(claim->created()) +
                         duration_of(*claim, "claimTimeout", 1min);
   ObjectPtr set = sets_.find(set_key_of(*claim));
-  if (!set) {
+  if (!set && is_dns_subdomain(set_key_of(*claim).name)) {
     // The two are often applied together, and this ends the claim for good.
     const auto stored = co_await sets_.refresh(set_key_of(*claim));
     if (stored) set = *stored;

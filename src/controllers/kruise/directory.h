@@ -65,7 +65,7 @@ class Directory {
   Ration unknown_names_{10, 20};
   Ration searches_{20, 50};
   Ration listings_{5, 20};
-  Ration catch_ups_{2, 10};
+  Ration catch_ups_{1, 5};
   metrics::Counter looked_up_;
   Subscription listening_;
 };

@@ -190,6 +190,26 @@ TEST_F(Replicas, TwoThatGetOneKeyAtOnceMakeOneSandbox) {
   EXPECT_EQ(sandboxes(true).size(), 1U);
 }
 
+TEST_F(Replicas, OneWhoseWatchHasStoppedGivesUpNoSandboxThatHasStarted) {
+  create_pool(0);
+  node.start_time = 2s;
+  const std::array<ProcessPtr, 3> managers{start(), start(), start()};
+  const net::Response& first =
+      begin(managers[0], "POST", "/v2/sandboxes", "templateID: pool", once);
+  executor.run_for(1s);
+  managers[1]->stall();
+  managers[2]->stall();
+  const net::Response& early =
+      begin(managers[1], "POST", "/v2/sandboxes", "templateID: pool", once);
+  executor.run_for(2s);
+  const Time asked = executor.now();
+  EXPECT_EQ(id_in(make(managers[2], once)), id_in(first));
+  EXPECT_EQ(executor.now(), asked);
+  executor.run_for(1min);
+  EXPECT_EQ(id_in(early), id_in(first));
+  EXPECT_EQ(sandboxes(true).size(), 1U);
+}
+
 TEST_F(Replicas, AMemberThatFailedAnswersForNoKeyElsewhere) {
   create_pool(1);
   node.deaf.insert(pod_address_of(*sandboxes(false).at(0), vault).uid);

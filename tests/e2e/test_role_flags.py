@@ -1,0 +1,24 @@
+"""Flags of `sandbar manager` and `sandbar gateway` that are refused before a cluster is asked."""
+
+import pytest
+from harness import sandbar
+
+
+@pytest.mark.parametrize(
+    ("role", "flag", "cause"),
+    [
+        ("manager", "--peer-selector=a=b", "no contact"),
+        ("manager", "--e2b-key-storage=mysql", "e2b-key-store"),
+        ("manager", "--quota-redis-addr=redis:6379", "no quotas"),
+        ("manager", "--short-sandbox-id-prefix=a--b", "single dashes"),
+        ("manager", "--e2b-max-timeout=0", "positive"),
+        ("gateway", "--max-connections=0", "at least 1"),
+        ("gateway", "--tls-cert-file=/tls.crt", "--tls-key-file"),
+        ("gateway", "--port=http", "http"),
+    ],
+)
+def test_the_flag_and_the_cause_are_named(role, flag, cause):
+    result = sandbar(role, "--kubeconfig=/nonexistent", flag, check=False)
+    assert result.returncode != 0
+    assert flag.partition("=")[0] in result.stderr
+    assert cause in result.stderr
