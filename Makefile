@@ -34,7 +34,8 @@ format: test-tools
 
 test-vm: test-tools build
 	tools/setup vm
-	tools/vm/run tools/e2e $(addprefix tests/e2e/test_,isolation.py limits.py pods.py restart.py)
+	tools/vm/run tools/e2e \
+		$(addprefix tests/e2e/test_,isolation.py limits.py pods.py pod_changes.py restart.py)
 
 bench: test-tools build
 	tools/cmake --build --preset release
