@@ -192,6 +192,8 @@ def test_a_move_between_mounts_that_fails_leaves_only_the_source(agent):
     agent.run("mkdir t; head -c 2000000 /dev/zero >t/big")
     with refused("resource_exhausted", "No space left"):
         agent.fs("Move", source="t", destination=f"{agent.folder}/small/moved")
+    holder = f"{agent.folder}/root/holder"
+    agent.run(f"mkdir -p {holder}/m; mount -t tmpfs tmpfs {holder}/m", as_user("root"))
     with refused("invalid_argument", "mount point"):
-        agent.fs("Move", source=f"{agent.folder}/small", destination="elsewhere")
+        agent.fs("Move", source=holder, destination=f"{agent.folder}/small/moved")
     assert agent.run(f"ls -A {agent.folder}/small; ls -A; wc -c <t/big").split() == ["t", "2000000"]

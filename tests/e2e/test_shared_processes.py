@@ -49,7 +49,8 @@ def test_a_container_takes_its_processes_along_and_rejoins_after_a_restart(serve
     wait_until(lambda: len(tails()) == 1 and tails() != [first], "another job in its place")
     assert (pod.folder / "_pause.run").read_text() == pause
 
-    cgroups = parent_cgroups(own)
+    cgroups, folder = parent_cgroups(own), pod.folder
     pod.delete()
+    wait_until(lambda: not folder.exists(), "its folder to go")
     assert own.stop() == 0
     wait_until(lambda: not traces(own.data_dir, cgroups), "all of the pod to go")

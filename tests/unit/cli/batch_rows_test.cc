@@ -91,7 +91,7 @@ RC_GTEST_PROP(BatchRows, AnyWordsComeBackAsTheyWere, (std::vector<std::string> w
 
 RC_GTEST_PROP(BatchRows, NoBytesMakeARowWithoutACommand, (const std::string& bytes)) {
   const auto rows = read_batch_rows(R"({"command":"a"})" + bytes, JsonObject());
-  RC_ASSERT(!rows || !JsonView(rows->back().task)["command"].items().empty());
+  if (rows) RC_ASSERT(!JsonView(rows->back().task)["command"].items().empty());
 }
 
 }  // namespace
