@@ -236,7 +236,7 @@ bool is_there(const Path& file) { return ::access(file.c_str(), F_OK) == 0; }
 }  // namespace
 
 Result<Server> Server::parse(std::string_view url) {
-  const Error malformed =
+  Error malformed =
       fail(Code::kInvalid, "server {} is not of the form https://host[:port][/path]", quote(url));
   Server server{.tls = !url.starts_with("http://")};
   if (url.starts_with("https://") || !server.tls) url.remove_prefix(url.find("//") + 2);

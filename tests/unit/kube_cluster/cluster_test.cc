@@ -26,7 +26,7 @@ Kind claims_in(std::string group) {
 }
 
 // One of which we know nothing but its names.
-Kind foreign_kind(std::string group, std::string name, bool namespaced = true) {
+Kind foreign_kind(std::string group, const std::string& name, bool namespaced = true) {
   Kind kind{{"v1"}, std::move(group), name, to_lower(name) + "s"};
   kind.namespaced = namespaced;
   return kind;

@@ -89,8 +89,8 @@ class FaultyLink final : public Store {
 
 class OnFaultyLinks : public testing::Test {
  protected:
-  OnFaultyLinks() { log::set_level(log::Level::kError); }
-  ~OnFaultyLinks() override { log::set_level(log::Level::kInfo); }
+  void SetUp() override { log::set_level(log::Level::kError); }
+  void TearDown() override { log::set_level(log::Level::kInfo); }
 
   TempDir dir;
   VirtualExecutor executor;
