@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/task_protocol.h"
 #include "objects/pod.h"
 #include "objects/schema.h"
 #include "objects/strategic_merge.h"
@@ -12,8 +13,17 @@ namespace sandbar::opensandbox {
 namespace {
 
 constexpr std::string_view kOpenSandboxGroup = "sandbox.opensandbox.io";
+constexpr std::string_view kExecutorName = "task-executor";
 constexpr std::array<std::string_view, 5> kTaskStates{"Pending", "Running", "Unknown", "Succeed",
                                                       "Failed"};
+
+bool is_executor(JsonView container) {
+  return container["name"].text().find(kExecutorName) != std::string_view::npos ||
+         container["image"].text().find(kExecutorName) != std::string_view::npos ||
+         std::ranges::any_of(container["ports"].items(), [](JsonView port) {
+           return port["containerPort"].integer() == task_protocol::kPort;
+         });
+}
 
 Json schema_from(std::string_view notation) {
   return expand_schema(parse_yaml(notation).value().at(0));
@@ -94,6 +104,27 @@ bool releases_when_done(const Object& batch) {
   return has_tasks(batch) && batch.spec()["taskResourcePolicyWhenCompleted"].text() == "Release";
 }
 
+bool can_ever_serve(const Object& pool, const Object& batch) {
+  const int64_t replicas = batch.spec()["replicas"].integer();
+  const int64_t at_once = releases_when_done(batch) ? std::min<int64_t>(replicas, 1) : replicas;
+  return at_once <= pool.spec()["capacitySpec"]["poolMax"].integer();
+}
+
+std::string_view executor_in(JsonView spec) {
+  for (const std::string_view list : {"containers", "initContainers"}) {
+    for (const JsonView container : spec[list].items()) {
+      const bool stays = list == "containers" || container["restartPolicy"].text() == "Always";
+      if (stays && is_executor(container)) return container["name"].text();
+    }
+  }
+  return {};
+}
+
+bool runs_tasks(JsonView pod_template) {
+  return !executor_in(pod_template["spec"]).empty() ||
+         !pod_template["metadata"]["annotations"][pod::kAgentAnnotation].text().empty();
+}
+
 std::string agent_secret_of(const Object& pod, const Vault& vault) {
   return pod.annotation(pod::kAgentAnnotation).empty() ? "" : secret_of(pod, vault, "member init");
 }
@@ -105,12 +136,20 @@ std::string task_key_of(const Object& pod, const Vault& vault) {
 Json TaskRecord::json() const {
   JsonObject entry{{"state", kTaskStates.at(static_cast<size_t>(state))}};
   if (restarts != 0) entry["restarts"] = restarts;
+  if (pod_index) entry["podIndex"] = static_cast<int64_t>(*pod_index);
   if (exit_code) entry["exitCode"] = *exit_code;
   if (!pod_uid.empty()) entry["podUID"] = pod_uid;
   if (!reason.empty()) entry["reason"] = reason;
   if (!message.empty()) entry["message"] = message;
   if (!container.empty()) entry["container"] = container;
   return entry;
+}
+
+TaskRecord failed(TaskRecord record, std::string reason, std::string message) {
+  record.state = TaskRecord::State::kFailed;
+  record.reason = std::move(reason);
+  record.message = std::move(message);
+  return record;
 }
 
 TaskRecord task_record_of(const Object& batch, size_t index) {
@@ -120,6 +159,7 @@ TaskRecord task_record_of(const Object& batch, size_t index) {
                     .reason = entry["reason"].string(),
                     .message = entry["message"].string(),
                     .container = entry["container"].string()};
+  if (entry["podIndex"].present()) record.pod_index = entry["podIndex"].integer();
   if (entry["exitCode"].present()) record.exit_code = entry["exitCode"].integer();
   if (const auto* state = std::ranges::find(kTaskStates, entry["state"].text());
       state != kTaskStates.end()) {

@@ -42,6 +42,8 @@ inline constexpr std::string_view kPodLostCondition = "sandbar.dev/PodLost";
 inline constexpr std::string_view kAnyPool = "*";
 // Of a batch, and of a pool.
 inline constexpr int64_t kMostPods = 10'000;
+// Their pods have it in a label.
+inline constexpr size_t kLongestOwnerName = 63;
 
 const Kind& batch_kind();
 const Kind& pool_kind();
@@ -74,6 +76,13 @@ bool has_finalizer(const Object& object, std::string_view name);
 inline bool has_tasks(const Object& batch) { return batch.spec()["taskTemplate"].present(); }
 // Whether a pod is given up as soon as its task has ended.
 bool releases_when_done(const Object& batch);
+// A batch that releases its pods can pass through a pool that is smaller than itself.
+bool can_ever_serve(const Object& pool, const Object& batch);
+
+// The container that has "task-executor" in its name or image, or declares that one's port.
+std::string_view executor_in(JsonView spec);
+// Whether its pods are known to take tasks: they have an executor, or the agent.
+bool runs_tasks(JsonView pod_template);
 
 // What a pod's agent must be shown at init, or nothing if it runs none.
 std::string agent_secret_of(const Object& pod, const Vault& vault);
@@ -89,6 +98,7 @@ struct TaskRecord {
   // stored before it is sent.
   std::string pod_uid;
   int64_t restarts = 0;
+  std::optional<size_t> pod_index;   // Only where upstream's controller chose another than its own.
   std::optional<int64_t> exit_code;  // None if it was lost or stopped.
   std::string reason;
   std::string message;
@@ -99,6 +109,8 @@ struct TaskRecord {
   bool operator==(const TaskRecord&) const = default;
 };
 
+// `record`, ended with no exit code.
+TaskRecord failed(TaskRecord record, std::string reason, std::string message);
 TaskRecord task_record_of(const Object& batch, size_t index);
 
 // With their patches applied. A task is as an executor takes it.

@@ -10,9 +10,11 @@
 namespace sandbar::opensandbox {
 namespace {
 
-constexpr size_t kLongestOwnerName = 63;
 constexpr size_t kMostTaskBytes = size_t{512} << 10U;
-// With the finalizers' and the receipt's share left out.
+// Of an object's 1.5 MiB. The rest is for annotations and the results' messages.
+constexpr size_t kSpecAndResultsRoom = size_t{1} << 20U;
+constexpr size_t kTaskRecordBytes = 224;
+// Less the receipt and the keys of our annotations.
 constexpr size_t kAnnotationRoom = size_t{255} << 10U;
 constexpr size_t kEndpointBytes = std::string_view(R"("255.255.255.255",)").size();
 
@@ -79,6 +81,14 @@ Result<> check_tasks(const Object& batch) {
   if (!has_tasks(batch)) {
     if (batch.spec()["shardTaskPatches"].items().empty()) return {};
     return fail(Code::kInvalid, "spec.shardTaskPatches: there is no spec.taskTemplate to patch");
+  }
+  const size_t spec_bytes = std::min(to_json(batch.spec().json()).size(), kSpecAndResultsRoom);
+  if (const size_t most = (kSpecAndResultsRoom - spec_bytes) / kTaskRecordBytes;
+      std::cmp_greater(batch.spec()["replicas"].integer(), most)) {
+    return fail(Code::kInvalid,
+                "spec.replicas: the results of at most {} tasks fit beside this spec in one "
+                "object; split the batch",
+                most);
   }
   for (size_t index = 0; index < shards; ++index) {
     TRY_ASSIGN(const Json task, task_of(batch, index));

@@ -1,1 +1,1 @@
-sandbar_library(plan sandbar_base)
+sandbar_library(plan sandbar_objects)

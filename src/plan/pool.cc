@@ -33,4 +33,14 @@ PoolActions plan_pool(const PoolState& pool) {
   return actions;
 }
 
+int64_t wanted_idle(const Bounds& bounds, const Load& load) {
+  int64_t buffer = load.idle + load.owed - load.demand;
+  if (buffer < bounds.buffer_min || buffer > bounds.buffer_max) {
+    buffer = (bounds.buffer_min + bounds.buffer_max) / 2;
+  }
+  const int64_t total =
+      std::min(std::max(load.in_use + load.demand + buffer, bounds.pool_min), bounds.pool_max);
+  return std::max<int64_t>(total - load.in_use, 0);
+}
+
 }  // namespace sandbar::plan

@@ -35,4 +35,23 @@ struct PoolActions {
 // The next step toward `wanted` current members. The pool never grows past `wanted`.
 PoolActions plan_pool(const PoolState& pool);
 
+// A pool that keeps a buffer of idle members beyond those that are asked for.
+struct Bounds {
+  int64_t buffer_min = 0;
+  int64_t buffer_max = 0;
+  int64_t pool_min = 0;
+  int64_t pool_max = 0;
+};
+
+struct Load {
+  int64_t in_use = 0;
+  int64_t idle = 0;    // Ready or starting.
+  int64_t owed = 0;    // Decided on earlier, and not yet made.
+  int64_t demand = 0;  // Asked for, and not yet given.
+};
+
+// The `wanted` of such a pool. A buffer within its bounds is left alone, and any other goes to
+// their middle. The pool's bounds outrank the buffer's.
+int64_t wanted_idle(const Bounds& bounds, const Load& load);
+
 }  // namespace sandbar::plan

@@ -5,6 +5,7 @@
 #include "objects/patch.h"
 #include "objects/pod.h"
 #include "objects/start_hook.h"
+#include "store/kube/pod_exec.h"
 
 namespace sandbar {
 namespace {
@@ -57,6 +58,12 @@ Task<Result<net::StreamPtr>> ClusterHost::dial(PodAddress pod, uint16_t port) {
       co_await net::round_trip(**tunnel, std::move(request), "", kMostTunnelReplyBytes);
   if (reply && reply->status == 200) co_return tunnel;
   co_return direct;
+}
+
+Task<Result<>> ClusterHost::restart_container(ObjectPtr pod, std::string container,
+                                              std::vector<std::string> command) {
+  if (command.empty()) command = {"kill", "1"};
+  return kube::exec_in_pod(client_, pod->key(), std::move(container), std::move(command));
 }
 
 void ClusterHost::install_agent(Object& pod) const {

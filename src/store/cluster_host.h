@@ -21,6 +21,9 @@ class ClusterHost final : public PodHost {
 
   // A port that is bound to the pod's localhost is reached through its agent.
   Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) override;
+  // By pods/exec. The default command is `kill 1`, which the container's first process must heed.
+  Task<Result<>> restart_container(ObjectPtr pod, std::string container,
+                                   std::vector<std::string> command) override;
   // An init container copies the agent in, and a postStart hook starts it. So the image needs no
   // shell and keeps its own entrypoint, and the container is not running until the agent listens.
   void install_agent(Object& pod) const override;
@@ -28,7 +31,7 @@ class ClusterHost final : public PodHost {
 
  private:
   net::Loop& loop_;
-  [[maybe_unused]] kube::Client& client_;
+  kube::Client& client_;
   AgentImage image_;
 };
 
