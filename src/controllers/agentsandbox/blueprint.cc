@@ -129,6 +129,16 @@ std::optional<Stock::Spot> spot_in_pool(const Object& sandbox) {
   return spot;
 }
 
+bool was_just_taken(const ObjectPtr& before, const ObjectPtr& after) {
+  return before && after && is_pooled(*before) && is_controlled_by_a(*after, claim_kind());
+}
+
+bool was_just_answered(const ObjectPtr& before, const ObjectPtr& after) {
+  if (!before || !after) return false;
+  const std::string_view name = after->status()["sandbox"]["name"].text();
+  return !name.empty() && name != before->status()["sandbox"]["name"].text();
+}
+
 Key template_key_of(const Object& pool) {
   return {std::string(pool.ns()), pool.spec()["sandboxTemplateRef"]["name"].string()};
 }

@@ -22,6 +22,12 @@ std::string revision_of(const Object& sandbox);
 // For a Stock of SandboxWarmPools.
 std::optional<Stock::Spot> spot_in_pool(const Object& sandbox);
 
+// What follows from the taking of a member waits for its claim's answer, but no longer than this.
+inline constexpr Duration kMostAnswerTime = 500ms;
+bool was_just_taken(const ObjectPtr& before, const ObjectPtr& after);
+// For a claim: whether it has just reported a Sandbox.
+bool was_just_answered(const ObjectPtr& before, const ObjectPtr& after);
+
 Key template_key_of(const Object& pool);
 // The same as text, for an Index.
 std::string template_term_of(const Object& pool);

@@ -44,11 +44,18 @@ PoolController::PoolController(const Context& context, Stock& stock)
     }
   }));
   listening_.push_back(sandboxes_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+    const Duration delay = was_just_taken(before, after) ? kMostAnswerTime : kAfterTheAnswer;
     for (const ObjectPtr& sandbox : {before, after}) {
       if (!sandbox || !is_pooled(*sandbox)) continue;
       const Key pool{std::string(sandbox->ns()), sandbox->controller()["name"].string()};
-      queue_.add_at(pool, context_.executor.now() + kAfterTheAnswer);
+      queue_.add_at(pool, context_.executor.now() + delay);
     }
+  }));
+  Cache& claims = context.caches.of(claim_kind());
+  listening_.push_back(claims.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+    if (!was_just_answered(before, after)) return;
+    const Key pool{std::string(after->ns()), after->spec()["warmPoolRef"]["name"].string()};
+    queue_.add_at(pool, context_.executor.now() + kAfterTheAnswer);
   }));
 }
 

@@ -1,5 +1,6 @@
 #include "controllers/agentsandbox/sandbox_controller.h"
 
+#include "controllers/agentsandbox/blueprint.h"
 #include "controllers/agentsandbox/children.h"
 #include "controllers/pods.h"
 #include "objects/agentsandbox.h"
@@ -63,11 +64,17 @@ SandboxController::SandboxController(const Context& context, HandedEnv& env)
              std::bind_front(&SandboxController::reconcile, this)) {
   listening_.push_back(sandboxes_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
     if (!after) return;
-    if (before && is_pooled(*before) && !is_pooled(*after)) {
-      queue_.add_at(after->key(), context_.executor.now() + kAfterTheAnswer);
+    if (was_just_taken(before, after)) {
+      queue_.add_at(after->key(), context_.executor.now() + kMostAnswerTime);
     } else {
       queue_.add(after->key());
     }
+  }));
+  Cache& claims = context.caches.of(claim_kind());
+  listening_.push_back(claims.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+    if (!was_just_answered(before, after)) return;
+    const Key sandbox{std::string(after->ns()), after->status()["sandbox"]["name"].string()};
+    queue_.add_at(sandbox, context_.executor.now() + kAfterTheAnswer);
   }));
   for (Cache* children : {&pods_, &services_, &volume_claims_}) {
     listening_.push_back(

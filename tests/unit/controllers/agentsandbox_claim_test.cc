@@ -55,6 +55,18 @@ TEST_F(WarmClaim, IsReadyAfterThreeWritesAndNoReads) {
   EXPECT_EQ(get(kinds::pod(), std::string(pod->name()))->label("sandbox.users.io/team"), "");
 }
 
+TEST_F(WarmClaim, IsAnsweredBeforeItsRefillHoweverSlowTheStore) {
+  warm(1);
+  leader->remote.most_latency = 100ms;
+  for (int round = 0; round < 10; ++round) {
+    auto& made = leader->remote.writes;
+    made.clear();
+    create_and_settle(claim_of(fmt::format("c{}", round)), 5s);
+    EXPECT_EQ(made.at(2), "status sandboxclaims");
+    EXPECT_EQ(members().size(), 1);
+  }
+}
+
 TEST_F(WarmClaim, BindsExactlyOneWithTwoLeadersStaleCachesAndCrashes) {
   warm(4);
   std::mt19937 random(7);
