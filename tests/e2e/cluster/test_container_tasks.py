@@ -3,7 +3,6 @@
 import httpx
 import pytest
 
-from cluster_harness import is_ready
 from harness import BUSYBOX_IMAGE, wait_until
 from task_support import EXECUTOR_IMAGE, applied, box, load_executor_image, pod_of, results
 
@@ -46,7 +45,7 @@ class Executor:
     def __init__(self, cluster, pod):
         self.cluster = cluster
         self.pod = pod
-        wait_until(lambda: is_ready(cluster.api.get("pod", pod)), "the pod", 60)
+        cluster.kubectl("wait", "--for=condition=Ready", "--timeout=60s", "pod", pod)
         self.url = f"http://{cluster.api.get('pod', pod)['status']['podIP']}:5758"
         self.count = 0
         wait_until(self.answers, "the executor")
