@@ -5,7 +5,8 @@ include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 
 # Each folder may use only those before it.
-foreach(folder base net objects store plan controllers manager gateway node agent executor cli)
+foreach(folder base net objects store plan controllers manager gateway node agent executor mounter
+               cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -78,6 +78,14 @@ CONTROLLER = fields(
     crds=fields(install=FLAG),
     leaseNamespaces=fields(**dict.fromkeys(DIALECTS, DOMAIN)),
     allowedLabelDomains=list_of(DOMAIN),
+    mounter=fields(
+        enabled=FLAG,
+        kubeletDir=TEXT | {"pattern": "^/"},
+        secrets=list_of(DOMAIN),
+        nodeSelector=TEXT_MAP,
+        tolerations=list_of(MAP),
+        resources=MAP,
+    ),
 )
 
 THRESHOLDS = fields(

@@ -1,5 +1,5 @@
 find_package(CLI11 CONFIG REQUIRED)
-sandbar_library(cli sandbar_manager sandbar_gateway sandbar_node)
+sandbar_library(cli sandbar_manager sandbar_gateway sandbar_node sandbar_mounter)
 
 add_executable(sandbar main.cc)
 target_link_libraries(sandbar PRIVATE sandbar_cli CLI11::CLI11)

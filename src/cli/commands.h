@@ -13,6 +13,7 @@ inline constexpr std::string_view kDefaultDataDir = "/var/lib/sandbar";
 
 Command serve_command();
 Command controller_command();
+Command mounter_command();
 Command crds_command();
 std::vector<Command> batch_commands(std::vector<std::string> after_dashes);
 

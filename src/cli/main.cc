@@ -114,6 +114,7 @@ int run_command_line(int argc, char** argv) {
   add_folder_commands(app, call);
   add(app, call, controller_command());
   for (const Command& command : front_commands()) add(app, call, command);
+  add(app, call, mounter_command());
   add(app, call, crds_command());
   // CLI11 would read a word in brackets as a list, so it never sees a task's command.
   std::vector<std::string> after_dashes;

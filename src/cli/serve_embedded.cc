@@ -41,6 +41,7 @@ Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Obje
                         const Object* before) {
   if (before != nullptr && &kind == &kinds::sandbox()) return {};  // Its pod cannot change.
   if (&kind == &kinds::volume_claim()) return node::check_claim_spec(object.spec());
+  if (kind.name == "PersistentVolume") return node::check_volume_spec(object.spec(), policy);
   for (const JsonView claim : object.spec()["volumeClaimTemplates"].items()) {
     if (auto checked = node::check_claim_spec(claim["spec"]); !checked) {
       return checked.error().within("spec.volumeClaimTemplates");

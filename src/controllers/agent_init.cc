@@ -1,7 +1,9 @@
 #include "controllers/agent_init.h"
 
 #include "controllers/agent.h"
+#include "controllers/kruise/mounts.h"
 #include "objects/kruise.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar {
 
@@ -14,15 +16,25 @@ AgentInit::AgentInit(const Context& context)
 
 Task<Result<>> AgentInit::ensure(ObjectPtr sandbox, PodAddress pod, int64_t restarts) {
   const std::string run = fmt::format("{}/{}", pod.uid, restarts);
-  if (const auto told = told_.find(sandbox->uid()); told != told_.end() && told->second == run) {
+  const std::string mounts(sandbox->annotation(kMountsAnnotation));
+  const auto told = told_.find(sandbox->uid());
+  if (told == told_.end() || told->second.run != run) {
+    CO_TRY_ASSIGN(Json body, request_body(*sandbox));
+    CO_TRY(co_await init_agent(context_, pod, std::move(body)));
+    note(*sandbox, {run, ""});
+  } else if (told->second.mounts == mounts) {
     co_return Result<>();
   }
-  CO_TRY_ASSIGN(Json body, request_body(*sandbox));
-  CO_TRY(co_await init_agent(context_, std::move(pod), std::move(body)));
-  if (const ObjectPtr now = sandboxes_.find(sandbox->key()); now && now->uid() == sandbox->uid()) {
-    told_[std::string(sandbox->uid())] = run;
-  }
+  if (mounts.empty()) co_return Result<>();
+  CO_TRY(co_await kruise::make_mounts(context_, sandbox, std::move(pod)));
+  note(*sandbox, {run, mounts});
   co_return Result<>();
+}
+
+void AgentInit::note(const Object& sandbox, Done done) {
+  if (const ObjectPtr now = sandboxes_.find(sandbox.key()); now && now->uid() == sandbox.uid()) {
+    told_[std::string(sandbox.uid())] = std::move(done);
+  }
 }
 
 Result<Json> AgentInit::request_body(const Object& sandbox) const {

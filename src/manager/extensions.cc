@@ -6,6 +6,7 @@
 #include "objects/kruise.h"
 #include "objects/names.h"
 #include "objects/quantity.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar::manager {
 namespace {
@@ -61,7 +62,33 @@ Result<> read_keep_failed_for(kruise::Order& order, std::string_view value) {
 std::string_view missing_feature(std::string_view name) {
   if (name == "reserve-paused-sandbox-duration") return "pausing";
   if (name == "sandbox-name" || name == "sandbox-generate-name") return "clones";
-  return name.starts_with("csi-") ? "mounting volumes into a running sandbox" : "";
+  return "";
+}
+
+// Takes the csi-* keys out of the metadata. Both forms may be used at once.
+Result<> read_volume_mounts(NewSandbox& request) {
+  Json list = JsonArray();
+  if (const auto given = request.metadata.extract(std::string(kMountsAnnotation))) {
+    auto parsed = parse_json(given.mapped());
+    if (!parsed) return parsed.error().within(kMountsAnnotation);
+    list = std::move(*parsed);
+  }
+  JsonObject single;
+  for (const auto& [name, field] :
+       {std::pair{"csi-volume-name", "pvName"}, std::pair{"csi-mount-point", "mountPath"},
+        std::pair{"csi-subpath", "subPath"}}) {
+    const auto given = request.metadata.extract(fmt::format("{}{}", kruise::kE2bPrefix, name));
+    if (given) single[field] = given.mapped();
+  }
+  if (!single.empty() && !(single.contains("pvName") && single.contains("mountPath"))) {
+    return fail(Code::kInvalid, "{0}csi-volume-name and {0}csi-mount-point are both required",
+                kruise::kE2bPrefix);
+  }
+  if (!single.empty() && list.is_array()) list.get_array().emplace_back(std::move(single));
+  const auto mounts = read_mounts(list);
+  if (!mounts) return mounts.error().within(fmt::format("{}csi-*", kruise::kE2bPrefix));
+  if (!mounts->empty()) request.order.annotations.emplace(kMountsAnnotation, to_json(list));
+  return {};
 }
 
 Result<> read_extension(NewSandbox& request, std::string_view name, const std::string& value) {
@@ -93,6 +120,9 @@ bool is_reserved_key(std::string_view key) {
 }
 
 Result<> read_extensions(NewSandbox& request) {
+  if (auto read = read_volume_mounts(request); !read) {
+    return read.error().within("metadata");
+  }
   StringMap& metadata = request.metadata;
   for (auto entry = metadata.lower_bound(kruise::kE2bPrefix);
        entry != metadata.end() && entry->first.starts_with(kruise::kE2bPrefix);
@@ -120,6 +150,9 @@ Result<> read_extensions(NewSandbox& request) {
   if (!request.skip_init) return {};
   if (!order.env.empty()) {
     return fail(Code::kInvalid, "envVars: cannot reach a sandbox with skip-init-runtime");
+  }
+  if (order.annotations.contains(kMountsAnnotation)) {
+    return fail(Code::kInvalid, "metadata: volumes cannot be mounted with skip-init-runtime");
   }
   order.annotations.emplace(kruise::kSkipInitAnnotation, "true");
   order.annotations.emplace(kruise::kOpenAgentAnnotation, "true");  // No agent is told a token.

@@ -10,6 +10,8 @@
 #include "node/kernel/tree.h"
 #include "node/pods/claims.h"
 #include "node/pods/pod_runner.h"
+#include "node/pods/pod_volumes.h"
+#include "store/volumes.h"
 
 namespace sandbar::node {
 namespace {
@@ -32,7 +34,7 @@ Result<Fd> load_agent(const Path& path) {
 
 }  // namespace
 
-class Node::Impl {
+class Node::Impl final : public LocalVolumes {
  public:
   Impl(net::Loop& loop, Caches& caches, const Options& options, LauncherClient launcher,
        std::vector<Hierarchy> cgroups)
@@ -90,6 +92,15 @@ class Node::Impl {
     if (container == nullptr)
       co_return fail(Code::kNotFound, "no container {} runs here", quote(name));
     co_return co_await container->restart(std::move(command));
+  }
+
+  Task<Result<>> mount(std::string pod_uid, VolumeMount mount) override {
+    const auto runner = runners_.find(pod_uid);
+    if (runner == runners_.end() || runner->second.process() < 0) {
+      co_return fail(Code::kUnavailable, "the container is not running");
+    }
+    const PodState& pod = runner->second.state();
+    co_return co_await mount_into_pod(services_, pod.object, pod.home.folder, std::move(mount));
   }
 
  private:
@@ -165,6 +176,8 @@ Task<Result<>> Node::restart_container(ObjectPtr pod, std::string container,
                                        std::vector<std::string> command) {
   return impl_->restart(std::move(pod), std::move(container), std::move(command));
 }
+
+LocalVolumes* Node::local_volumes() { return impl_.get(); }
 
 Result<> reset(const Path& data_dir) {
   const NodeDir dir(real_path(data_dir));

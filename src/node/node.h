@@ -31,6 +31,7 @@ class Node : public PodHost {
   Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) override;
   Task<Result<>> restart_container(ObjectPtr pod, std::string container,
                                    std::vector<std::string> command) override;
+  LocalVolumes* local_volumes() override;
 
  private:
   class Impl;

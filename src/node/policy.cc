@@ -13,6 +13,7 @@
 #include "objects/names.h"
 #include "objects/pod.h"
 #include "objects/quantity.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar::node {
 namespace {
@@ -308,6 +309,19 @@ Result<> check_claim_spec(JsonView spec) {
   }
   TRY(only(claim["resources"], "requests"));
   return one_of(claim["volumeMode"], "Filesystem");
+}
+
+Result<> check_volume_spec(JsonView spec, const Policy& policy) {
+  const Field volume{spec, "spec"};
+  // There is one node, so its nodeAffinity says nothing.
+  TRY(only(volume,
+           "accessModes capacity hostPath local nodeAffinity persistentVolumeReclaimPolicy "
+           "storageClassName volumeMode"));
+  TRY(one_of(volume["persistentVolumeReclaimPolicy"], "Retain"));
+  TRY(volume.explain(check_mountable(spec)));
+  const Field source = volume[spec["local"].present() ? "local" : "hostPath"];
+  TRY(allowed(source, policy.host_path, "hostPath"));
+  return check_absolute(source["path"]);
 }
 
 }  // namespace sandbar::node

@@ -18,5 +18,7 @@ Result<> check_pod_spec(JsonView spec, const Policy& policy);
 
 // The same for the spec of a PersistentVolumeClaim.
 Result<> check_claim_spec(JsonView spec);
+// And of a PersistentVolume.
+Result<> check_volume_spec(JsonView spec, const Policy& policy);
 
 }  // namespace sandbar::node

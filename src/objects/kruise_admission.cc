@@ -6,6 +6,7 @@
 #include "objects/patch.h"
 #include "objects/pod.h"
 #include "objects/schema.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar::kruise {
 namespace {
@@ -129,7 +130,7 @@ Result<> check_sandbox(JsonView spec, const Object* before) {
 Result<> check_claim(JsonView spec, const Object* before) {
   TRY(check_replicas(spec, 1));
   for (const JsonView runtime : spec["runtimes"].items()) {
-    if (runtime["name"].text() == kAgentRuntime) continue;
+    if (runtime["name"].text() == kAgentRuntime || runtime["name"].text() == kCsiRuntime) continue;
     return fail(
         Code::kInvalid,
         "spec.runtimes: a claim cannot add {} to a pod that is running; name it in the SandboxSet",
@@ -154,8 +155,10 @@ Result<> check_claim(JsonView spec, const Object* before) {
   if (!spec["inplaceUpdate"].fields().empty()) {
     return not_supported("spec.inplaceUpdate", "changing a sandbox's pod");
   }
-  if (!spec["dynamicVolumesMount"].items().empty()) {
-    return not_supported("spec.dynamicVolumesMount", "mounting volumes into a running sandbox");
+  const auto mounts = read_mounts(spec["dynamicVolumesMount"]);
+  if (!mounts) return mounts.error().within("spec.dynamicVolumesMount");
+  if (spec["skipInitRuntime"].flag() && !mounts->empty()) {
+    return fail(Code::kInvalid, "spec.dynamicVolumesMount: cannot be made with skipInitRuntime");
   }
   return {};
 }

@@ -12,6 +12,8 @@
 
 namespace sandbar {
 
+class LocalVolumes;
+
 // Enough to reach a pod without its object. The uid tells it from a later pod at the same address.
 struct PodAddress {
   std::string uid;
@@ -46,6 +48,9 @@ class PodHost {
   virtual void install_agent(Object& /*pod*/) const {}
   // Whether an agent costs so little here that a sandbox gets one without asking.
   [[nodiscard]] virtual bool agent_by_default() const { return true; }
+
+  // Null where the nodes are other machines, whose mounters must be asked.
+  virtual LocalVolumes* local_volumes() { return nullptr; }
 };
 
 }  // namespace sandbar

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "cluster_harness")
+pytest.register_assert_rewrite("harness", "cluster_harness", "volumes")
 
 from cluster_harness import Cluster, Installed, ServerBeside  # noqa: E402
 from harness import BUSYBOX_IMAGE, URL_VARIABLES, Server, build_image  # noqa: E402
+from volumes import mounter  # noqa: E402, F401
 
 running_servers = []
 

@@ -2,3 +2,4 @@
 resources: {requests: {cpu: 100m, memory: 32Mi}}
 readinessProbe: {periodSeconds: 1, timeoutSeconds: 10}
 livenessProbe: {timeoutSeconds: 30}
+mounter: {enabled: true, secrets: [volume-password]}

@@ -19,6 +19,14 @@ crds: {install: true}
 leaseNamespaces: {}
 # The domains of the labels that an agent-sandbox claim may put on its pod. Empty for the default.
 allowedLabelDomains: []
+# A privileged pod on each node, which mounts volumes into running sandboxes.
+mounter:
+  enabled: false
+  kubeletDir: /var/lib/kubelet
+  secrets: []  # The Secrets of this namespace that PersistentVolumes refer to.
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: [{operator: Exists}]
+  resources: {requests: {cpu: 10m, memory: 32Mi}}
 
 # The API groups that are served. Give both charts the same.
 dialects: [kruise, opensandbox, agentsandbox]

@@ -2,8 +2,10 @@
 
 #include "base/log.h"
 #include "controllers/kruise/blueprint.h"
+#include "controllers/kruise/mounts.h"
 #include "objects/kruise.h"
 #include "objects/names.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar::kruise {
 namespace {
@@ -15,6 +17,8 @@ constexpr int kMostBrokenMembers = 8;
 Result<> check_hope(const Object& sandbox) {
   const JsonView ready = find_condition(sandbox.status(), "Ready");
   const std::string_view reason = ready["reason"].text();
+  if (is_mount_failure(ready["message"].text()))
+    return Error{Code::kInternal, ready["message"].string()};
   if (!is_finished(sandbox) && reason != "PodCreateFailed" && reason != "StartContainerFailed") {
     return {};
   }
@@ -60,6 +64,10 @@ Task<Result<ObjectPtr>> Allocator::claim(Order order) {
     co_return fail(Code::kInvalid, "envVars: {} runs no agent, which would take them",
                    quote(order.source->name()));
   }
+  if (const auto mounts = order.annotations.find(kMountsAnnotation);
+      mounts != order.annotations.end()) {
+    CO_TRY(co_await check_mounts(context_, order.source->key().ns, blueprint, mounts->second));
+  }
   if (!order.is_bespoke()) {
     auto pooled = co_await claim_from_pool(order, blueprint);
     if (!pooled || *pooled) co_return pooled;
@@ -81,6 +89,7 @@ Task<Result<ObjectPtr>> Allocator::claim_from_pool(const Order& order, const Jso
       warm_.add();
       auto ready = co_await finish(won, order);
       if (ready || context_.executor.now() >= order.ready_by) co_return ready;
+      if (is_mount_failure(ready.error().message)) co_return ready;
       log::warn("pool member {}: {}", won->key().to_string(), ready.error().message);
       ++broken;
       continue;

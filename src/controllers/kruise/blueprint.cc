@@ -6,6 +6,7 @@
 #include "objects/names.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar::kruise {
 namespace {
@@ -43,7 +44,8 @@ bool wants_own_agent(JsonView blueprint, const PodHost& host) {
   if (blueprint["template"]["metadata"]["annotations"][pod::kAgentAnnotation].present())
     return true;
   return !brings_envd(blueprint) &&
-         (host.agent_by_default() || find_named(blueprint["runtimes"], kAgentRuntime).present());
+         (host.agent_by_default() || find_named(blueprint["runtimes"], kAgentRuntime).present() ||
+          find_named(blueprint["runtimes"], kCsiRuntime).present());
 }
 
 }  // namespace

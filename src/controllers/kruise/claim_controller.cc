@@ -3,6 +3,7 @@
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/names.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar::kruise {
 namespace {
@@ -52,6 +53,9 @@ Order order_of(const Object& claim, ObjectPtr set) {
               .keep_failed = spec["reserveFailedSandbox"].flag()};
   order.labels[std::string(kClaimNameLabel)] = claim.name();
   if (spec["skipInitRuntime"].flag()) order.annotations[std::string(kSkipInitAnnotation)] = "true";
+  if (const JsonView mounts = spec["dynamicVolumesMount"]; !mounts.items().empty()) {
+    order.annotations[std::string(kMountsAnnotation)] = to_json(mounts.json());
+  }
   return order;
 }
 

@@ -5,11 +5,10 @@
 #include "objects/kruise.h"
 #include "objects/patch.h"
 #include "objects/start_hook.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar::kruise {
 namespace {
-
-constexpr std::string_view kCsiRuntime = "csi";
 
 void append_missing(Json& holder, std::string_view list, JsonView entries) {
   for (const JsonView entry : entries.items()) {
@@ -60,7 +59,7 @@ Result<> add_containers(Object& pod, JsonView recipe) {
 
 Result<> inject(Object& pod, std::string_view name, JsonView recipes) {
   if (!recipes[name].present()) {
-    if (name == kAgentRuntime) return {};
+    if (name == kAgentRuntime || name == kCsiRuntime) return {};
     return fail(Code::kNotFound, "the ConfigMap {} has no such key", kInjectionConfig);
   }
   const auto recipe = parse_json(recipes[name].text());

@@ -10,12 +10,17 @@ namespace sandbar::node {
 namespace {
 
 constexpr std::string_view kClaimFinalizer = "kubernetes.io/pvc-protection";
+// With a claim's uid, the key of a Pod's annotation that holds the claim's name.
+constexpr std::string_view kHeldClaimPrefix = "sandbar.dev/claim-";
 
 std::vector<Key> claims_of(const Object& pod) {
   std::vector<Key> keys;
   for (const JsonView volume : pod.spec()["volumes"].items()) {
     const JsonView name = volume["persistentVolumeClaim"]["claimName"];
     if (name.present()) keys.push_back({std::string(pod.ns()), name.string()});
+  }
+  for (const auto& [key, name] : pod.metadata()["annotations"].string_map()) {
+    if (key.starts_with(kHeldClaimPrefix)) keys.push_back({std::string(pod.ns()), name});
   }
   return keys;
 }
@@ -33,6 +38,13 @@ bool is_protected(const Object& claim) {
 }
 
 }  // namespace
+
+Json holding_patch(const Object& claim) {
+  Json patch;
+  const std::string key = fmt::format("{}{}", kHeldClaimPrefix, claim.uid());
+  place(patch, {"metadata", "annotations", key}) = claim.name();
+  return patch;
+}
 
 Claims::Claims(Executor& executor, Caches& caches, Path folder)
     : executor_(executor),

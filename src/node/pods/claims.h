@@ -6,6 +6,9 @@
 
 namespace sandbar::node {
 
+// For a Pod into which `claim` is mounted while it runs: it then counts as using the claim.
+Json holding_patch(const Object& claim);
+
 // Binds each PersistentVolumeClaim to a folder named by its uid. A finalizer keeps a deleted claim
 // until no pod uses it and the folder has gone.
 class Claims {

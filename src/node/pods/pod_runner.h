@@ -21,6 +21,7 @@ class PodRunner {
   ContainerRunner* container(std::string_view name);
   // A pidfd of any running container, or -1.
   [[nodiscard]] int process() const;
+  [[nodiscard]] const PodState& state() const { return pod_; }
   [[nodiscard]] std::string ip() const { return ip_of(pod_.home, pod_.shape); }
 
  private:

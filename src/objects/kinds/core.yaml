@@ -75,6 +75,27 @@ core:
         dataSourceRef: object
 
   - apiVersion: v1
+    kind: PersistentVolume
+    plural: persistentvolumes
+    shortNames: [pv]
+    namespaced: false
+    columns: [Capacity .spec.capacity.storage, *age]
+    fields:
+      status: object
+      spec!:
+        accessModes: [ReadWriteOnce|ReadWriteOncePod|ReadOnlyMany|ReadWriteMany]
+        capacity: {"*": quantity}
+        hostPath: {path!: string, type: string}
+        local: {path!: string, fsType: string}
+        csi: object
+        claimRef: object
+        mountOptions: [string]
+        nodeAffinity: object
+        persistentVolumeReclaimPolicy: Retain|Delete|Recycle
+        storageClassName: string
+        volumeMode: Filesystem|Block="Filesystem"
+
+  - apiVersion: v1
     kind: ConfigMap
     plural: configmaps
     shortNames: [cm]
@@ -89,6 +110,7 @@ core:
 
   # Only the Kubernetes store has these, and its API server checks them.
   - {apiVersion: v1, kind: Namespace, plural: namespaces, clusterOnly: true, namespaced: false}
+  - {apiVersion: v1, kind: Node, plural: nodes, clusterOnly: true, namespaced: false}
   - {apiVersion: v1, kind: Event, plural: events, clusterOnly: true}
   - {apiVersion: coordination.k8s.io/v1, kind: Lease, plural: leases, clusterOnly: true}
   - {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,

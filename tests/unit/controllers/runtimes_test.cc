@@ -53,10 +53,10 @@ TEST_F(RuntimesTest, AnotherRuntimeAddsContainersAndLabels) {
 }
 
 TEST_F(RuntimesTest, AMissingRecipeIsNamedUntilItComes) {
-  EXPECT_EQ(pod_of("spec: {runtimes: [{name: csi}]}"), nullptr);
+  EXPECT_EQ(pod_of("spec: {runtimes: [{name: proxy}]}"), nullptr);
   EXPECT_EQ(trouble(),
-            "inject the runtime \"csi\": the ConfigMap sandbox-injection-config has no such key");
-  configure("csi", kEnvdRecipe);
+            "inject the runtime \"proxy\": the ConfigMap sandbox-injection-config has no such key");
+  configure("proxy", "{}");
   executor.run_for(1min);
   EXPECT_EQ(trouble(), "");
   EXPECT_NE(get(kinds::pod(), "box"), nullptr);

@@ -232,7 +232,7 @@ TEST(Requests, NameWhatIsWrongWithKruisesMetadata) {
       {"E/image", "a b", "name of an image"},
       {"E/reserve-failed-sandbox-for", "-1s", "negative"},
       {"E/reserve-paused-sandbox-duration", "1h", "pausing"},
-      {"E/csi-volume-name", "v", "mounting volumes"},
+      {"E/csi-volume-name", "v", "are both required"},
       {"E/sandbox-name", "n", "clones"},
       {"E/envd-access-token", "t", "no such extension"},
       {"agents.kruise.io/owner", "me", "reserved"},

@@ -52,6 +52,9 @@ rules:
     resources: [persistentvolumeclaims]
     verbs: [get, create]
   - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+  - apiGroups: [""]
     resources: [pods/resize]
     verbs: [update, patch]
   {{- end }}

@@ -18,6 +18,9 @@ rules:
   - apiGroups: [agents.kruise.io]
     resources: [sandboxsets, sandboxtemplates]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumes, persistentvolumeclaims]
+    verbs: [get]
   {{- end }}
   {{- end }}
   {{- if has "opensandbox" $.Values.dialects }}
@@ -57,6 +60,14 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [e2b-key-store]
+    verbs: [list, watch]
+  # To find who mounts a volume: a recipe's sidecar, or the node's mounter.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [sandbox-injection-config]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
     verbs: [list, watch]
   {{- end }}
 {{- end }}

@@ -1,0 +1,1 @@
+sandbar_library(mounter sandbar_node sandbar_executor)
