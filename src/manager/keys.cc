@@ -19,7 +19,7 @@ Principal admin_with(std::string_view key_id, bool root) {
 // No error here repeats the entry, which holds a key.
 Result<Json> read_stored_key(std::string_view encoded) {
   const auto text = from_base64(encoded);
-  const auto parsed = parse_json(text ? *text : "");
+  auto parsed = parse_json(text ? *text : "");
   if (!parsed) return fail(Code::kInvalid, "it is not JSON");
   const JsonView entry(*parsed);
   if (entry["key"].text().empty()) return fail(Code::kInvalid, "it has no key");

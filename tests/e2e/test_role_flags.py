@@ -1,6 +1,7 @@
 """Flags of `sandbar manager` and `sandbar gateway` that are refused before a cluster is asked."""
 
 import pytest
+
 from harness import sandbar
 
 

@@ -11,8 +11,9 @@ import subprocess
 
 import httpx
 import pytest
-from audit_log import AuditLog
 from e2b import Sandbox
+
+from audit_log import AuditLog
 from harness import SANDBAR, output, wait_until
 from manifests import kruise, tiny_pod_template
 

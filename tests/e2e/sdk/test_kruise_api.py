@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 from e2b import ConnectionConfig, Sandbox, SandboxException, SandboxQuery
+
 from harness import output, wait_until
 from manifests import kruise, tiny_pod_template
 
