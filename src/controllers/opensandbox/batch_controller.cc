@@ -45,10 +45,8 @@ Task<Result<>> BatchController::reconcile(Key key) {
     co_return Result<>();
   }
   look.batch = look.view->object;
-  const Result<> outcome = co_await attend(look);
-  // The watch is about to say so.
-  if (outcome.failed_with(Code::kNotFound)) co_return fail(Code::kConflict, "it has gone");
-  co_return outcome ? look.outcome : outcome;
+  CO_TRY(co_await attend(look));
+  co_return look.outcome;
 }
 
 Task<Result<>> BatchController::attend(Look& look) {

@@ -11,17 +11,29 @@ namespace {
 constexpr size_t kPoolWorkers = 16;
 constexpr size_t kBatchWorkers = 32;
 
+// That an object has gone before the watch says so is only a lost race.
+Task<Result<>> excusing_absence(Task<Result<>> work) {
+  const Result<> outcome = co_await work;
+  if (!outcome.failed_with(Code::kNotFound)) co_return outcome;
+  co_return Error{Code::kConflict, outcome.error().message};
+}
+
+template <class Controller>
+WorkQueue::Reconcile reconciler_of(Controller* controller) {
+  return [controller](Key key) { return excusing_absence(controller->reconcile(std::move(key))); };
+}
+
 class OpenSandboxDialect final : public Dialect {
  public:
   explicit OpenSandboxDialect(const Context& context)
       : queues_{{context.executor, "pool", context.settings.workers_for(pool_kind(), kPoolWorkers),
-                 std::bind_front(&PoolController::reconcile, &pools_)},
+                 reconciler_of(&pools_)},
                 {context.executor, "batch",
                  context.settings.workers_for(batch_kind(), kBatchWorkers),
-                 std::bind_front(&BatchController::reconcile, &batches_)},
+                 reconciler_of(&batches_)},
                 {context.executor, "used pods",
                  context.settings.workers_for(batch_kind(), kBatchWorkers),
-                 std::bind_front(&Recycler::reconcile, &recycler_)}},
+                 reconciler_of(&recycler_)}},
         books_(context, queues_),
         pools_(context, books_),
         batches_(context, books_),

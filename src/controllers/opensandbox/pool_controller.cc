@@ -49,7 +49,7 @@ struct PoolController::Pass {
   std::vector<std::string> taken;  // Off the shelves. They are sorted again after the write.
   int64_t newly_allocated = 0;
   int64_t granted = 0;
-  int64_t owed = 0;
+  std::optional<int64_t> owed;  // If it has resized the pool.
   int64_t create = 0;
 
   plan::Ledger& ledger() {
@@ -80,7 +80,7 @@ Task<Result<>> PoolController::reconcile(Key key) {
   const PoolBookPtr book = books_.pool(key);
   if (!book) co_return Result<>();
   const Result<> outcome = co_await attend(book);
-  if (outcome.failed_with(Code::kConflict)) {
+  if (outcome.failed_with(Code::kConflict) || outcome.failed_with(Code::kNotFound)) {
     std::ignore = co_await books_.pools.refresh(key);
   } else if (std::string failure = outcome ? "" : outcome.error().message;
              failure != book->failure) {
@@ -105,10 +105,8 @@ Task<Result<>> PoolController::attend(PoolBookPtr book) {
     book->sizing.resume = {};
     book->sizing.create_failure.clear();
   }
-  Pass pass{.book = *book,
-            .pool = pool,
-            .revision = current_revision(*book, books_.pods_of_pool(*pool)),
-            .owed = book->sizing.owed};
+  Pass pass{
+      .book = *book, .pool = pool, .revision = current_revision(*book, books_.pods_of_pool(*pool))};
   if (book->ledger.epoch().empty()) pass.epoch_if_first = random_name(context_.executor, 8);
   if (!book->ledger_check) {
     CO_TRY(co_await commit(pass));
@@ -132,7 +130,7 @@ Task<Result<>> PoolController::attend(PoolBookPtr book) {
   }
   std::erase_if(book->unread_batches,
                 [changes](const auto& entry) { return entry.second <= changes; });
-  if (!book->sizing.creating) book->sizing.owed = pass.owed;
+  if (pass.owed) book->sizing.owed = *pass.owed;
   if (pass.create > 0) creations_.spawn(create_pods(book, pass.revision, pass.create));
   co_return Result<>();
 }
@@ -215,8 +213,9 @@ void PoolController::resize(Pass& pass) {
   PoolBook::Sizing& sizing = book.sizing;
   if (!book.spec.check || pass.pool->deleting() || sizing.creating) return;
   const Time now = context_.executor.now();
+  int64_t owed = sizing.owed;
   for (const Age age : {Age::kOutdated, Age::kCurrent}) {
-    pass.owed += pass.discard(age, Grade::kDead, kMostPods);
+    owed += pass.discard(age, Grade::kDead, kMostPods);
   }
   if (book.take_deaths()) sizing.resume = now + backoff(context_.executor, sizing.losses.note(now));
 
@@ -225,7 +224,7 @@ void PoolController::resize(Pass& pass) {
   const plan::Bounds bounds = bounds_of(*pass.pool);
   const plan::Load load{.in_use = book.allocated() + pass.newly_allocated,
                         .idle = state.current.total() + state.outdated.total(),
-                        .owed = pass.owed,
+                        .owed = owed,
                         .demand = book.line.demand() - pass.granted};
   state.wanted = plan::wanted_idle(bounds, load);
   // A surplus is often the gap between two batches. One that follows an edit was asked for.

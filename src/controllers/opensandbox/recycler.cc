@@ -158,8 +158,7 @@ Task<Result<>> Recycler::restart(const Job& job) {
         co_await with_timeout(context_.executor, kRestartCommandTime, attempt,
                               context_.pods.restart_container(pod, container, job.command));
     // A command that works may die with its container, so only the pod's status can tell.
-    if (!begun)
-      log::debug("pod {}: {}: {}", pod->key().to_string(), attempt, begun.error().message);
+    if (!begun) log::info("pod {}: {}: {}", pod->key().to_string(), attempt, begun.error().message);
   }
   co_return Result<>();
 }

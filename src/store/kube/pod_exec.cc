@@ -37,6 +37,7 @@ Task<Result<>> exec_in_pod(Client& client, Key pod, std::string container,
   request.target = fmt::format("{}/exec?stderr=true&container={}", path_of(kinds::pod(), pod),
                                net::percent_encode(container));
   for (const std::string& word : command) request.target += "&command=" + net::percent_encode(word);
+  request.headers.add("Accept", "*/*");
   request.headers.add("Connection", "Upgrade");
   request.headers.add("Upgrade", "websocket");
   request.headers.add("Sec-WebSocket-Version", "13");

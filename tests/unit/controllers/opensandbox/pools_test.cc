@@ -21,6 +21,16 @@ TEST_F(Pools, FillsToTheMiddleOfItsBufferAndRests) {
   EXPECT_TRUE(is_at_rest());
 }
 
+TEST_F(Pools, MakesNoPodTooManyThroughASlowApiServer) {
+  leader->link.most_latency = 300ms;
+  leader->link.most_lag = 100ms;
+  for (int number = 0; number < 10; ++number) {
+    create(pool_manifest(fmt::format("pool{}", number), {2, 20, 0, 30}, "Delete"));
+  }
+  run(1min);
+  EXPECT_EQ(writes("create pods"), 110);
+}
+
 TEST_F(Pools, RefillsOnlyBelowItsBuffer) {
   add_pool({2, 10, 5, 20});
   add_batch("a", "replicas: 3, poolRef: pool");
