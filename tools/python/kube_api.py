@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import select
 import ssl
 import time
 from pathlib import Path
@@ -39,6 +40,8 @@ class KubeApi:
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content}
         data = None if body is None else json.dumps(body).encode()
+        if self.connection.sock and select.select([self.connection.sock], [], [], 0)[0]:
+            self.connection.close()  # The server has closed it while it was idle.
         start = time.perf_counter()
         try:
             self.connection.request(method, path, data, headers)

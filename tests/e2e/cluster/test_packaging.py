@@ -34,6 +34,8 @@ def helm(dist):
         (chart,) = dist.glob(f"sandbar-{role}-*.tgz")
         flags = [flag for value in values for flag in ["--set", value]]
         command = ["install", "trial", chart, "--dry-run=client", "-o", "json"]
+        if role == "controller":  # Helm 3 would refuse to install a second owner of the CRDs.
+            command = ["template", "trial", chart, "--kube-version=1.28.0"]
         return call("helm", *command, *flags, check=False)
 
     return install
@@ -46,13 +48,13 @@ def render(cluster, helm):
     def rendered(role, *values):
         result = helm(role, *values)
         assert result.returncode == 0, result.stderr
-        release = json.loads(result.stdout)
+        release = json.loads(result.stdout) if role == "manager" else {"manifest": result.stdout}
         objects = [one for one in yaml.load_all(release["manifest"], yaml.CSafeLoader) if one]
         checked = [one for one in objects if one["kind"] != "CustomResourceDefinition"]
         flags = ["--dry-run=server", "--validate=strict", "-f", "-"]
         cluster.kubectl("create", *flags, stdin="".join(map(json.dumps, checked)))
         found = {f"{one['kind']}/{one['metadata']['name']}": one for one in objects}
-        return found, release["info"]["notes"]
+        return found, release.get("info", {}).get("notes")
 
     return rendered
 
