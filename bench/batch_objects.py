@@ -42,7 +42,7 @@ def wait_for(what: str, probe: Callable[[], object]) -> None:
 
 def wait_for_delivery(events: Iterable[bytes], name: str, size: int) -> tuple[float, Any, Any]:
     """Reads a watch. Gives the perf_counter() at delivery, and the batch's first and last state."""
-    created = None
+    created, line = None, b""
     for line in events:
         arrival = time.perf_counter()
         seen = json.loads(line)["object"]
@@ -53,4 +53,4 @@ def wait_for_delivery(events: Iterable[bytes], name: str, size: int) -> tuple[fl
         ready = seen.get("status", {}).get("ready")
         if ready == size == len(set(json.loads(endpoints)) - {""}):
             return arrival, created, seen
-    raise RuntimeError("the watch ended")
+    raise RuntimeError(f"the watch ended, after {line!r}")

@@ -109,7 +109,8 @@ def bare_writes(api: KubeApi, pool_status: Any, delivered: Any) -> float:
 def deliveries(api: KubeApi, size: int, rounds: int) -> list[Target]:
     watcher = KubeApi()
     headers = {"Authorization": f"Bearer {watcher.token}"}
-    watcher.connection.request("GET", api.path("bsbx", "", SERVED) + "?watch=true", None, headers)
+    path = api.path("bsbx", "", SERVED) + "?watch=true&resourceVersion=0"
+    watcher.connection.request("GET", path, None, headers)
     events = watcher.connection.getresponse()
     times, floors, writes = [], [], []
     for number in range(-WARM_UP_ROUNDS, rounds):

@@ -3,10 +3,12 @@
 namespace sandbar::opensandbox {
 namespace {
 
+constexpr size_t kLeisure = 5;
+
 // A look at an object costs in proportion to the pods that it lists, so this bounds the share of
 // time that a stream of events can take.
 Duration patience_for(size_t pods) {
-  return std::min<Duration>(100us * static_cast<int64_t>(pods), 1s);
+  return std::min<Duration>(100us * static_cast<int64_t>(pods), 2s);
 }
 
 std::string controller_uid_of(const Object& pod) { return pod.controller()["uid"].string(); }
@@ -63,6 +65,11 @@ const Index::Objects& Books::pods_of_batch(const Object& batch) const {
 void Books::wake_batch_soon(const Key& key) {
   const BatchViewPtr view = batch(key);
   if (view) queues.batches.add_at(key, executor_.now() + patience_for(view->wanted()));
+}
+
+void Books::wake_batch_in_time(const Key& key) {
+  const BatchViewPtr view = batch(key);
+  if (view) queues.batches.add_at(key, executor_.now() + patience_for(kLeisure * view->wanted()));
 }
 
 void Books::wake_pool_soon(const PoolBook& book) {
@@ -155,7 +162,8 @@ void Books::batch_changed(const ObjectPtr& before, const ObjectPtr& after) {
       before->deleting() == after->deleting() &&
       before->metadata()["annotations"].json() == after->metadata()["annotations"].json();
   if (status_alone) {
-    wake_batch_soon(key);
+    if (before->status()["tasks"].json() != after->status()["tasks"].json()) wake_batch_soon(key);
+    wake_batch_in_time(key);
     return;
   }
   for (const BatchViewPtr& version : {old, view}) {
@@ -181,16 +189,16 @@ void Books::pool_pod_changed(const ObjectPtr& before, const ObjectPtr& after) {
   const plan::Holding& holding = book->ledger.holding(holder);
   const bool recycling = book->recycling.contains(holder);
   if (recycling) wake_holding(*book, holder, patience_for(holding.grants.size()));
-  if (recycling || has_news(before, after)) {
-    wake_batch_soon({std::string(latest->ns()), holding.batch});
-  }
+  const Key batch{std::string(latest->ns()), holding.batch};
+  if (recycling) wake_batch_soon(batch);
+  if (has_news(before, after)) wake_batch_in_time(batch);
 }
 
 void Books::batch_pod_changed(const ObjectPtr& before, const ObjectPtr& after) {
   if (!has_news(before, after)) return;
   const ObjectPtr& latest = after ? after : before;
   // By label, since a batch also waits for the pods of an earlier one of its name to go.
-  wake_batch_soon({std::string(latest->ns()), std::string(latest->label(kBatchLabel))});
+  wake_batch_in_time({std::string(latest->ns()), std::string(latest->label(kBatchLabel))});
 }
 
 }  // namespace sandbar::opensandbox

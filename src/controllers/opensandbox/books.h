@@ -48,6 +48,8 @@ class Books {
   void batch_changed(const ObjectPtr& before, const ObjectPtr& after);
   void pool_pod_changed(const ObjectPtr& before, const ObjectPtr& after);
   void batch_pod_changed(const ObjectPtr& before, const ObjectPtr& after);
+  // For news that no further step waits on.
+  void wake_batch_in_time(const Key& key);
   void mark_unread(PoolBook& book, const Key& batch);
 
   Executor& executor_;

@@ -34,6 +34,19 @@ TEST_F(Batches, AnySizeIsDeliveredByThreeWrites) {
   EXPECT_EQ(pool_counts(), "611 311 300 611");
 }
 
+TEST_F(Batches, AStreamOfPodEventsCausesFewerLooksTheLargerTheBatch) {
+  add_pool({0, 200, 200, 200});
+  add_batch("a", "replicas: 200, poolRef: pool");
+  leader->link.writes.clear();
+  for (const std::string& name : members("a")) {
+    set_status(kinds::pod(), name, with(*pod(name), "status: {conditions: []}").status().json());
+    run(5ms);
+  }
+  run();
+  EXPECT_EQ(batch_counts("a"), "200 200 0");
+  EXPECT_LE(leader->link.writes.size(), 11);
+}
+
 TEST_F(Batches, ATemplateBesideAPoolRefStillGetsThePoolsPods) {
   add_pool({2, 2, 0, 9});
   add_batch("a", "replicas: 2, poolRef: pool, " + pod_template("other"));
