@@ -29,6 +29,7 @@ struct BatchOptions {
   Duration timeout{};
   bool quiet = false;
   bool retry = false;
+  bool dry_run = false;
   BatchRun::Options run;
 };
 
@@ -62,6 +63,15 @@ Result<std::vector<BatchRow>> rows_of(const BatchOptions& options) {
   auto rows = read_batch_rows(bytes, defaults);
   if (!rows) return rows.error().within(options.file == "-" ? "standard input" : options.file);
   return rows;
+}
+
+Result<> print_rows(const std::vector<BatchRow>& rows) {
+  for (const BatchRow& row : rows) {
+    Json whole = row.task;
+    for (const auto& [name, value] : JsonView(row.labels).fields()) place(whole, {name}) = value;
+    TRY(print(to_canonical_json(whole) + "\n"));
+  }
+  return {};
 }
 
 // Of all that decides the results, and nothing else.
@@ -107,6 +117,7 @@ Result<> run_batches(BatchOptions options) {
   if (!options.pool.empty() && std::ranges::any_of(rows, has_image)) {
     return fail(Code::kInvalid, "a pool's pods are running already: an image needs --template");
   }
+  if (options.dry_run) return print_rows(rows);
   net::Loop loop;
   TRY_ASSIGN(ApiClient client, ApiClient::from_environment(loop));
   const std::string fingerprint = fingerprint_of(options, rows);
@@ -156,6 +167,7 @@ Command batch_run_command(std::vector<std::string> command) {
            flag("-j,--parallel", "The most sandboxes at once", options->run.parallel),
            flag("-o,--output", "The folder for results (batch-<digest>-<number>)", options->folder),
            flag("-q,--quiet", "Print exit codes, but no output", options->quiet),
+           flag("--dry-run", "Print the tasks as they were read, and run none", options->dry_run),
            flag("--retry", "Run the failed tasks of the run again", options->retry),
            flag("--patience", "For a sandbox that is in trouble, and a server that is away",
                 options->run.patience),

@@ -36,7 +36,8 @@ BatchRun::BatchRun(Executor& executor, ApiClient& client, BatchJournal& journal,
       journal_(journal),
       report_(report),
       rows_(rows),
-      options_(std::move(options)) {}
+      options_(std::move(options)),
+      has_answered_(!journal.batches().empty()) {}
 
 std::string BatchRun::target(std::string_view path, std::string_view query) const {
   return batch_target(journal_, path, query);
@@ -222,7 +223,7 @@ std::optional<Json> BatchRun::give_up_on(Batch& batch, size_t position) {
 Task<Result<>> BatchRun::keep_result(const Batch& batch, size_t position, Json ending) {
   const size_t row = batch.rows[position];
   const JsonView task(ending);
-  Json result = JsonObject{{"index", row}};
+  Json result = JsonObject{{"index", static_cast<int64_t>(row)}};
   for (const auto& [name, value] : JsonView(rows_[row].labels).fields())
     place(result, {name}) = value;
   place(result, {"exitCode"}) = task["exitCode"].json();

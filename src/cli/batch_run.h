@@ -67,7 +67,7 @@ class BatchRun {
   std::deque<Batch> resumed_;
   std::deque<size_t> waiting_;
   size_t workers_ = 0;
-  bool has_answered_ = false;
+  bool has_answered_;  // Until then, a server that is away is more likely a wrong address.
 };
 
 // Deletes the batches of a run that was interrupted.

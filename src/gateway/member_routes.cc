@@ -1,5 +1,7 @@
 #include "gateway/member_routes.h"
 
+#include "controllers/opensandbox/member_pod.h"
+
 namespace sandbar::gateway {
 
 MemberRoutes::MemberRoutes(opensandbox::Members& members, const Vault& vault)
@@ -13,9 +15,9 @@ RoutePtr MemberRoutes::route_of(const opensandbox::Member& member) const {
   if (!member.reachable()) return nullptr;
   Made& made = made_[std::string(member.batch->uid())][member.index];
   if (made.from.lock() != member.pod) {
-    made = {member.pod, std::make_shared<Route>(Route{member.id(), member.address(vault_),
-                                                      member.access_token(vault_),
-                                                      member.traffic_token(vault_)})};
+    made = {member.pod, std::make_shared<Route>(
+                            Route{member.id(), opensandbox::address_of(*member.pod, vault_),
+                                  member.access_token(vault_), member.traffic_token(vault_)})};
   }
   return made.route;
 }

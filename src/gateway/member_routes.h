@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "controllers/batch_members.h"
+#include "controllers/opensandbox/members.h"
 #include "gateway/routes.h"
 
 namespace sandbar::gateway {

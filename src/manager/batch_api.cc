@@ -1,10 +1,10 @@
 #include "manager/batch_api.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/task_protocol.h"
 #include "controllers/kruise/blueprint.h"
+#include "controllers/opensandbox/member_pod.h"
 #include "net/http_client.h"
 #include "objects/opensandbox.h"
 
@@ -30,18 +30,13 @@ Result<Key> batch_key_in(const Request& request) {
 
 // Why a pod is not getting on, if it has said.
 std::string trouble_of(const Object& pod) {
-  constexpr std::array<std::string_view, 3> kOrdinary{"", "ContainerCreating", "PodInitializing"};
-  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
-    for (const JsonView container : pod.status()[list].items()) {
-      const JsonView waiting = container["state"]["waiting"];
-      if (std::ranges::count(kOrdinary, waiting["reason"].text()) > 0) continue;
-      return fmt::format("{}: {}", waiting["reason"].text(), waiting["message"].text());
-    }
+  const opensandbox::PodFacts facts(pod);
+  if (!facts.trouble.reason.empty()) {
+    return fmt::format("{}: {}", facts.trouble.reason, facts.trouble.message);
   }
   const JsonView scheduled = find_condition(pod.status(), "PodScheduled");
   if (scheduled["status"].text() == "False") return scheduled["message"].string();
-  const std::string_view phase = pod.status()["phase"].text();
-  return phase == "Failed" || phase == "Succeeded" ? "the pod has ended" : "";
+  return facts.finished ? "its containers have ended" : "";
 }
 
 Json member_view(const Member& member) {
@@ -224,9 +219,10 @@ Task<Reply> BatchApi::send_output(Request& request) {
                             opensandbox::indexed_name(*batch, *index), stream, *offset)};
   ask.headers.add("Host", "localhost");
   ask.headers.add(task_protocol::kKeyHeader, opensandbox::task_key_of(*member.pod, context_.vault));
-  auto executor = co_await with_timeout(
-      context_.executor, kExecutorSilence, "dial",
-      context_.pods.dial(member.address(context_.vault), task_protocol::kPort));
+  auto executor =
+      co_await with_timeout(context_.executor, kExecutorSilence, "dial",
+                            context_.pods.dial(opensandbox::address_of(*member.pod, context_.vault),
+                                               task_protocol::kPort));
   if (!executor)
     co_return fail(Code::kUnavailable, "reach the executor: {}", executor.error().message);
   net::Call call(context_.executor, **executor, ask, 0);

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "controllers/batch_members.h"
+#include "controllers/opensandbox/members.h"
 #include "manager/batch_request.h"
 #include "manager/router.h"
 #include "manager/templates.h"

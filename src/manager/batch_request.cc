@@ -44,8 +44,8 @@ Object bare_batch(const BatchRequest& request, std::string_view ns, Time now) {
   const Kind& kind = opensandbox::batch_kind();
   Json json = JsonObject{{"apiVersion", kind.api_version()}, {"kind", kind.name}};
   place(json, {"metadata"}) = JsonObject{{"name", request.name}, {"namespace", ns}};
-  place(json, {"spec"}) =
-      JsonObject{{"replicas", request.count}, {"expireTime", format_time(now + request.lifetime)}};
+  place(json, {"spec"}) = JsonObject{{"replicas", static_cast<int64_t>(request.count)},
+                                     {"expireTime", format_time(now + request.lifetime)}};
   if (!request.tasks.empty()) place(json, {"spec", "taskTemplate", "spec"}) = JsonObject();
   for (const JsonView task : request.tasks) {
     place_array(json, {"spec", "shardTaskPatches"}).push_back(task_patch_of(task));
@@ -84,6 +84,12 @@ Result<Object> batch_from_pool(BatchRequest request, const Object& pool, Time no
     return fail(Code::kInvalid,
                 "a pool's pods are running already, so a task cannot choose its "
                 "image: use a template");
+  }
+  if (!request.tasks.empty() && !opensandbox::runs_tasks(pool.spec()["template"])) {
+    return fail(Code::kInvalid,
+                "the pods of pool {} run no tasks: add a task-executor container to its template, "
+                "or the annotation {}",
+                quote(pool.name()), pod::kAgentAnnotation);
   }
   const auto most = static_cast<size_t>(pool.spec()["capacitySpec"]["poolMax"].integer());
   if (request.count > most) {

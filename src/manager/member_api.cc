@@ -2,6 +2,7 @@
 
 #include "base/envd.h"
 #include "controllers/agent.h"
+#include "controllers/opensandbox/member_pod.h"
 #include "manager/sandbox_view.h"
 
 namespace sandbar::manager {
@@ -71,7 +72,8 @@ Task<Reply> MemberApi::connect(Request& request) {
     if (member.reachable()) {
       Json body = JsonObject{{"accessToken", member.access_token(context_.vault)}};
       place(body, {"envVars", "E2B_SANDBOX_ID"}) = member.id();
-      told = co_await init_agent(context_, member.address(context_.vault), std::move(body));
+      told = co_await init_agent(context_, opensandbox::address_of(*member.pod, context_.vault),
+                                 std::move(body));
     }
     if (told) {
       Json view = identity(member, request);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "controllers/batch_members.h"
+#include "controllers/opensandbox/members.h"
 #include "manager/options.h"
 #include "manager/router.h"
 

@@ -160,6 +160,10 @@ def test_mistakes_are_explained_and_leave_nothing(server, name, tmp_path):
         ]:
             done = batch(server, *args, stdin=stdin)
             assert (done.returncode != 0, fragment in done.stderr) == (True, True), done.stderr
+    read = batch(
+        server, "--dry-run", "-f", "-", "-e", "A=1", stdin='{"command":"ls","id":7}'
+    ).stdout
+    assert json.loads(read) == {"command": ["sh", "-c", "ls"], "env": {"A": "1"}, "id": 7}
     assert list(tmp_path.iterdir()) == []
     assert batch(server, "-o", "out", "--", "true").returncode == 0
     assert "other tasks" in batch(server, "-o", "out", "--", "false").stderr

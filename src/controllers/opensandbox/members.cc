@@ -1,4 +1,4 @@
-#include "controllers/batch_members.h"
+#include "controllers/opensandbox/members.h"
 
 #include <algorithm>
 
@@ -36,10 +36,6 @@ bool Member::has_agent() const { return pod && !pod->annotation(pod::kAgentAnnot
 
 bool Member::reachable() const {
   return has_agent() && !pod->deleting() && pod->status()["phase"].text() == "Running";
-}
-
-PodAddress Member::address(const Vault& vault) const {
-  return {std::string(pod->uid()), pod->status()["podIP"].string(), agent_secret_of(*pod, vault)};
 }
 
 std::string Member::access_token(const Vault& vault) const {

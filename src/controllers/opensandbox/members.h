@@ -20,7 +20,6 @@ struct Member {
   [[nodiscard]] bool has_agent() const;
   // Whether its agent should be answering.
   [[nodiscard]] bool reachable() const;
-  [[nodiscard]] PodAddress address(const Vault& vault) const;
   // Each is good for this pod in this batch alone.
   [[nodiscard]] std::string access_token(const Vault& vault) const;
   [[nodiscard]] std::string traffic_token(const Vault& vault) const;
