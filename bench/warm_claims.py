@@ -1,4 +1,7 @@
-"""Measures the agent-sandbox API on the test cluster against its targets. Exits with 1 on a miss."""
+"""Measures the agent-sandbox API, on the test cluster, against its targets.
+
+Exits with 1 on a miss.
+"""
 
 import argparse
 import json

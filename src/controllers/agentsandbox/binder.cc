@@ -83,8 +83,8 @@ Task<Result<Binder::Binding>> Binder::bind(ObjectPtr& claim, Supply supply, Obje
     if (!member) {
       member = pick(*claim, supply);
       if (!member && may_wait && has_starting(supply)) co_return Binding();
-      std::string name((member ? member : claim)->name());
-      const auto chosen = co_await choose(claim, std::move(name));
+      const std::string_view name = (member ? member : claim)->name();
+      const auto chosen = co_await choose(*claim, name);
       if (!chosen && member) stock_.put_back(member->key());
       CO_TRY_ASSIGN(claim, chosen);
       if (!member) continue;
@@ -150,8 +150,8 @@ Task<Result<ObjectPtr>> Binder::reopen(ObjectPtr claim, const Supply& supply) {
   co_return ObjectPtr();
 }
 
-Task<Result<ObjectPtr>> Binder::choose(ObjectPtr claim, std::string name) {
-  Object changed = *claim;
+Task<Result<ObjectPtr>> Binder::choose(const Object& claim, std::string_view name) {
+  Object changed = claim;
   changed.set_annotation(kAssignedAnnotation, name);
   erase(changed.json(), {"metadata", "labels", kAssignedAnnotation});
   if (changed.annotation(kObservedAnnotation).empty()) {

@@ -43,7 +43,7 @@ class Binder {
   [[nodiscard]] bool has_starting(const Supply& supply) const;
   // The Sandbox that the claim has chosen already, if it is or can still be the claim's.
   Task<Result<ObjectPtr>> reopen(ObjectPtr claim, const Supply& supply);
-  Task<Result<ObjectPtr>> choose(ObjectPtr claim, std::string name);
+  Task<Result<ObjectPtr>> choose(const Object& claim, std::string_view name);
   Task<Result<Binding>> start_cold(ObjectPtr claim, Object cold);
 
   Context context_;

@@ -1,5 +1,6 @@
 #include "agent/shell_words.h"
 
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "support/helpers.h"
