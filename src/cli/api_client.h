@@ -7,6 +7,8 @@
 
 namespace sandbar::cli {
 
+inline constexpr std::string_view kObjectsPath = "/sandbar/v1/objects";
+
 // Calls the server at E2B_API_URL with E2B_API_KEY. An error status becomes an Error with the
 // server's message.
 class ApiClient {

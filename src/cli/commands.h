@@ -15,6 +15,7 @@ Command serve_command();
 Command controller_command();
 Command mounter_command();
 Command crds_command();
+Command rollout_command();
 std::vector<Command> batch_commands(std::vector<std::string> after_dashes);
 
 Result<> reset(const std::string& data_dir);

@@ -80,17 +80,14 @@ struct IdleFlags {
   std::string_view reason;
   Flag::Takes takes = Flag::Takes::kValue;
 };
-constexpr std::string_view kNoSnapshots =
-    "this release has no snapshots, upgrades or recycling of OpenKruise sandboxes";
+constexpr std::string_view kNoSnapshots = "this release has no snapshots";
 constexpr std::string_view kOwnLogs = "logs have one layout, and rotated files are not compressed";
 constexpr std::string_view kOwnCertificates =
     "--webhook-service turns webhooks on, with certificates of our own making";
-constexpr std::array<IdleFlags, 9> kIdleFlags{{
+constexpr std::array<IdleFlags, 10> kIdleFlags{{
     {"commit-job-timeout snapshot-registry snapshot-push-secret resume-pull-secret "
      "image-committer-image "
-     "containerd-socket-path checkpoint-id-annotation-key default-persistent-contents "
-     "recycle-timeout "
-     "recycle-grace-period sandboxupdateops-workers",
+     "containerd-socket-path checkpoint-id-annotation-key default-persistent-contents",
      kNoSnapshots},
     {"snapshot-registry-insecure", kNoSnapshots, Flag::Takes::kSwitch},
     {"zap-stacktrace-level zap-time-encoding", kOwnLogs},
@@ -101,6 +98,7 @@ constexpr std::array<IdleFlags, 9> kIdleFlags{{
      "ports speak HTTP/1.1, with OpenSSL's limits on keys", Flag::Takes::kSwitch},
     {"expectation-timeout sandboxclaim-max-batch-size sandbox-warm-pool-max-batch-size",
      "caches show our own writes at once, and --kube-client-qps paces them"},
+    {"recycle-grace-period", "a recycled sandbox has a new pod, so there is nothing to wait out"},
     {"extensions", "the agentsandbox dialect always has its extensions", Flag::Takes::kSwitch},
 }};
 
@@ -146,6 +144,9 @@ std::vector<Flag> controller_flags(ControllerOptions& options) {
            "How long a SandboxWarmPool's member may take to be ready", settings.warm_pool_grace),
       flag("--enable-warm-pool-eviction", "Let an autoscaler evict those members",
            settings.warm_pool_eviction),
+      flag("--recycle-timeout", "How long a used sandbox may take to have a new pod ready",
+           settings.recycle_time),
+      workers_flag("--sandboxupdateops-workers", "sandboxupdateops.agents.kruise.io", settings),
       {"--feature-gates", "", check_feature_gates},
       workers_flag("--sandbox-workers", "sandboxes.agents.kruise.io", settings),
       workers_flag("--sandboxset-workers", "sandboxsets.agents.kruise.io", settings),

@@ -8,8 +8,6 @@
 namespace sandbar::cli {
 namespace {
 
-constexpr std::string_view kObjectsPath = "/sandbar/v1/objects";
-
 struct Target {
   const Kind* kind;
   Key key;

@@ -104,8 +104,9 @@ Result<std::unique_ptr<net::HttpServer>> open_front(net::Loop& loop, Front& fron
                                                     std::string_view key) {
   TRY_ASSIGN(const net::Address address, net::local_address(listener.get()));
   front.start();
-  TRY_ASSIGN(auto server, net::HttpServer::start(loop, std::move(listener),
-                                                 std::bind_front(&Front::serve, &front)));
+  TRY_ASSIGN(auto server,
+             net::HttpServer::start(loop, std::move(listener),
+                                    std::bind_front(&Front::serve, &front), front.server_limits()));
   log::info("serving on {}", address.to_string());
   std::ignore = print(export_lines(address, key));  // It serves even if nobody reads this.
   return server;

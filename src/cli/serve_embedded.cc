@@ -15,6 +15,7 @@
 #include "node/images/image_store.h"
 #include "node/node.h"
 #include "node/spec/container.h"
+#include "objects/kruise_changes.h"
 #include "objects/pod.h"
 #include "objects/quantity.h"
 #include "store/embedded/embedded_store.h"
@@ -39,7 +40,11 @@ Result<node::Options> node_options_of(const ServeOptions& options) {
 // Refuses a template when it is applied, rather than when a pod is first made from it.
 Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Object& object,
                         const Object* before) {
-  if (before != nullptr && &kind == &kinds::sandbox()) return {};  // Its pod cannot change.
+  // A claim changes no pod, and should not pay to have one checked again.
+  if (before != nullptr && &kind == &kinds::sandbox() &&
+      before->spec()["template"]["spec"].json() == object.spec()["template"]["spec"].json()) {
+    return {};
+  }
   if (&kind == &kinds::volume_claim()) return node::check_claim_spec(object.spec());
   if (kind.name == "PersistentVolume") return node::check_volume_spec(object.spec(), policy);
   for (const JsonView claim : object.spec()["volumeClaimTemplates"].items()) {
@@ -62,7 +67,16 @@ Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Obje
   return node::check_pod_spec(spec, policy);
 }
 
-Result<> import_base_image(const DataDir& data_dir) {
+std::vector<ObjectPtr> all_in(const Cache& cache) {
+  std::vector<ObjectPtr> objects;
+  for (const auto& [key, object] : cache.all()) objects.push_back(object);
+  return objects;
+}
+
+Result<> import_own_images(const DataDir& data_dir) {
+  const Path executor = program_folder().parent_path() / "share/sandbar/task-executor.tar";
+  if (std::filesystem::exists(executor))
+    TRY(import_into(data_dir, "sandbar/task-executor", executor));
   const Path archive = program_folder().parent_path() / "share/sandbar/base.tar";
   if (std::filesystem::exists(archive)) return import_into(data_dir, kBaseImage, archive);
   if (node::ImageStore(data_dir.images()).find(kBaseImage)) return {};
@@ -78,7 +92,14 @@ Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const 
   CO_TRY_ASSIGN(std::string vault_key,
                 data_dir.secret("vault.key", [&] { return to_hex(loop.random_bytes(32)); }));
   const Vault vault(std::move(vault_key));
-  const StoreHooks hooks{.admit = std::bind_front(check_for_node, node_options.policy)};
+  const Cache* operations = nullptr;
+  const StoreHooks hooks{.admit = [&operations, policy = node_options.policy](
+                                      const Kind& kind, const Object& object,
+                                      const Object* before) {
+    if (operations == nullptr || &kind != &operations->kind())
+      return check_for_node(policy, kind, object, before);
+    return before == nullptr ? kruise::check_only_active(object, all_in(*operations)) : Result<>();
+  }};
   CO_TRY_ASSIGN(const auto store, open_embedded_store(loop, data_dir.store_file(), hooks));
   if (common.dialects.kruise) CO_TRY(co_await ensure_base_template(*store, options.pool));
   CO_TRY_ASSIGN(Fd signal_fd, catch_stop_signals());
@@ -96,6 +117,7 @@ Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const 
     auto controllers = std::make_unique<kruise::Controllers>(context);
     front_options.allocator = &controllers->allocator();
     dialects.push_back(std::move(controllers));
+    operations = &caches.of(kinds::at("agents.kruise.io", "sandboxupdateops"));
   }
   if (common.dialects.opensandbox) dialects.push_back(opensandbox::make_dialect(context));
   if (common.dialects.agentsandbox) dialects.push_back(agentsandbox::make_dialect(context));
@@ -138,7 +160,7 @@ Result<> serve_embedded(const ServeOptions& options, const net::Address& address
   TRY(start_logging(options.controller.cluster.logging));
   node_options.data_dir = data_dir.path();
   raise_descriptor_limit();
-  TRY(import_base_image(data_dir));
+  TRY(import_own_images(data_dir));
   net::Loop loop;
   return run_to_end(
       loop, run_embedded(loop, options, data_dir, std::move(node_options), std::move(listener)));

@@ -18,6 +18,7 @@ struct Settings {
   std::vector<std::string> allowed_label_domains{"sandbox.users.io"};
   Duration warm_pool_grace = 5min;
   bool warm_pool_eviction = true;
+  Duration recycle_time = 60s;  // For a used OpenKruise sandbox to have a new pod ready.
   // How many objects of a kind may be reconciled at once, by its plural.group.
   std::map<std::string, size_t, std::less<>> workers;
 

@@ -40,6 +40,7 @@ net::Response allow_preflight(const net::RequestHead& request) {
 // `request` is as the sandbox would get it.
 Result<> check_access(const net::RequestHead& request, const Route& route, uint16_t port,
                       Time now) {
+  if (route.upgrading) return fail(Code::kUnavailable, "The sandbox is being upgraded");
   if (route.wants_jwt) {
     return fail(Code::kUnavailable, "The sandbox asks for JWTs, which this release cannot verify");
   }

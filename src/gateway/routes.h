@@ -16,6 +16,7 @@ struct Route {
   std::string access_token;   // For the agent's port. Empty if none was issued.
   std::string traffic_token;  // For every other port. Empty if they are public.
   bool wants_jwt = false;     // An OpenKruise guard. Nothing can pass it here.
+  bool upgrading = false;
 };
 
 using RoutePtr = std::shared_ptr<const Route>;

@@ -1,6 +1,7 @@
 #include "gateway/sandbox_routes.h"
 
 #include "objects/kruise.h"
+#include "objects/kruise_changes.h"
 
 namespace sandbar::gateway {
 
@@ -35,7 +36,8 @@ void SandboxRoutes::sandbox_changed(const ObjectPtr& before, const ObjectPtr& af
   by_uid_.emplace(after->uid(), std::make_shared<Route>(
                                     Route{kruise::id_of(*after), pod_address_of(*after, vault_),
                                           vault_.access_token(*after), vault_.traffic_token(*after),
-                                          after->annotation(kruise::kJwtAnnotation) == "true"}));
+                                          after->annotation(kruise::kJwtAnnotation) == "true",
+                                          kruise::is_being_upgraded(*after)}));
 }
 
 }  // namespace sandbar::gateway

@@ -143,9 +143,9 @@ Result<> read_extensions(NewSandbox& request) {
     request.patience = std::max(request.patience, order.ready_time);
   }
   if (request.return_ip) order.annotations.emplace(kReturnIpKey, "true");
-  if (!order.create_on_no_stock && order.is_bespoke()) {
-    return not_supported("metadata: create-on-no-stock",
-                         "changing the image or resources of a pool's member");
+  if (!order.create_on_no_stock && order.anew) {
+    return fail(Code::kInvalid,
+                "metadata: create-on-no-stock: cpuCount and memoryMB need a new sandbox");
   }
   if (!request.skip_init) return {};
   if (!order.env.empty()) {

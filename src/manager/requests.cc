@@ -183,6 +183,7 @@ Result<NewSandbox> read_new_sandbox(Json body, const Rules& rules) {
   TRY_ASSIGN(order.lifetime, read_seconds(fields, rules, as_kruise ? kShortestKruiseTimeout : 1,
                                           rules.v2 || as_kruise ? 300s : 15s));
   TRY_ASSIGN(order.limits, read_limits(fields));
+  order.anew = !order.limits.empty();
   TRY(read_extensions(request));
   if (as_kruise) TRY(read_metadata_as_annotations(request));
   return request;

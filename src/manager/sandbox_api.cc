@@ -2,11 +2,12 @@
 
 #include "net/http_client.h"
 #include "objects/kruise.h"
+#include "objects/kruise_changes.h"
 
 namespace sandbar::manager {
 namespace {
 
-constexpr int kMostDeadlineWrites = 8;
+constexpr int kMostConflicts = 8;
 constexpr Duration kBrowserTime = 10s;
 constexpr size_t kMostBrowserReplyBytes = size_t{16} << 10U;
 
@@ -58,7 +59,8 @@ SandboxApi::SandboxApi(const Context& context, const Options& options, kruise::D
         {"POST", root + "/*/connect", Access::kKey, bind_front(&SandboxApi::connect, this, v2)});
   }
   router.add({"GET", "/sandboxes/*", Access::kKey, bind_front(&SandboxApi::get, this)});
-  router.add({"DELETE", "/sandboxes/*", Access::kKey, bind_front(&SandboxApi::kill, this)});
+  router.add({"DELETE", "/sandboxes/*", Access::kKey,
+              bind_front(&SandboxApi::kill, this, kMostConflicts)});
   router.add(
       {"POST", "/sandboxes/*/timeout", Access::kKey, bind_front(&SandboxApi::set_timeout, this)});
   router.add({"GET", "/browser/*/json/version", Access::kKey,
@@ -131,11 +133,25 @@ Task<Reply> SandboxApi::get(Request& request) {
   co_return views_.reply(200, views_.detail(*sandbox, request.manner), request);
 }
 
-Task<Reply> SandboxApi::kill(Request& request) {
+Task<Reply> SandboxApi::kill(int tries, Request& request) {
   CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_own(request));
   const bool ended = kruise::state_of(*sandbox, context_.executor.now()) == kruise::State::kDead;
   // One that has ended is cleared away too, though to an E2B client it was gone already.
-  CO_TRY(co_await sandboxes_.remove(sandbox));
+  if (sandbox->annotation(kruise::kRecyclableAnnotation) != "true" ||
+      (ended && !kruise::is_being_recycled(*sandbox))) {
+    CO_TRY(co_await sandboxes_.remove(sandbox));
+  } else if (!ended) {
+    Json patch;
+    place(patch, {"metadata", "annotations", kruise::kRecycleAnnotation}) = "true";
+    // So that a repeat, seen through a stale cache, cannot end the next owner's sandbox.
+    place(patch, {"metadata", "resourceVersion"}) = std::to_string(sandbox->version());
+    const Result<ObjectPtr> marked = co_await sandboxes_.patch(sandbox->key(), std::move(patch));
+    if (marked.failed_with(Code::kConflict) && tries > 1) {
+      CO_TRY(co_await sandboxes_.refresh(sandbox->key()));
+      co_return co_await kill(tries - 1, request);
+    }
+    CO_TRY(marked);
+  }
   if (ended && request.manner == Manner::kE2b) co_return no_such_sandbox(request.arguments.at(0));
   co_return net::Response{.status = 204};
 }
@@ -168,7 +184,7 @@ Task<Result<ObjectPtr>> SandboxApi::move_deadline(Request& request,
     Object changed = *sandbox;
     place(changed.json(), {"spec", "shutdownTime"}) = kruise::format_deadline(deadline);
     auto written = co_await sandboxes_.update(std::move(changed));
-    if (!written.failed_with(Code::kConflict) || attempt == kMostDeadlineWrites) co_return written;
+    if (!written.failed_with(Code::kConflict) || attempt == kMostConflicts) co_return written;
     CO_TRY(co_await sandboxes_.refresh(sandbox->key()));
   }
 }

@@ -16,7 +16,7 @@ class SandboxApi {
   Task<Reply> health(Request& request);
   Task<Reply> list(bool v2, Request& request);
   Task<Reply> get(Request& request);
-  Task<Reply> kill(Request& request);
+  Task<Reply> kill(int tries, Request& request);
   Task<Reply> connect(bool v2, Request& request);
   Task<Reply> set_timeout(Request& request);
   Task<Reply> describe_browser(Request& request);

@@ -31,6 +31,8 @@ Result<> admit(const Kind& kind, Object& object, const Object* before);
 // Those of a SandboxSet or SandboxTemplate, which admit() fills in too.
 void fill_defaults(const Kind& kind, Object& object);
 // The parts of admit() that controllers repeat, since a cluster may have no webhook.
+// `after` is `before` with a patch on its template.
+Result<> check_patched_blueprint(JsonView after, JsonView before);
 Result<> check_set_sizes(JsonView spec);
 Result<> check_sandbox_operations(JsonView spec);
 inline constexpr std::string_view kDefaultUpdateBudget = "20%";

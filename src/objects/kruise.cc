@@ -1,5 +1,6 @@
 #include "objects/kruise.h"
 
+#include "objects/kruise_changes.h"
 #include "objects/patch.h"
 
 namespace sandbar::kruise {
@@ -30,6 +31,7 @@ State state_of(const Object& sandbox, Time now) {
   const bool expired = time_of(sandbox.spec()["shutdownTime"]).value_or(Time::max()) <= now;
   if (sandbox.deleting() || expired || is_finished(sandbox)) return State::kDead;
   if (sandbox.label(kReservedLabel) == "true") return State::kDead;
+  if (!is_pooled(sandbox) && is_being_recycled(sandbox)) return State::kDead;
   if (!has_started(sandbox)) return State::kCreating;
   if (!is_pooled(sandbox)) return State::kRunning;
   return condition_holds(sandbox.status(), "Ready") ? State::kAvailable : State::kCreating;

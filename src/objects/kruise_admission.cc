@@ -2,6 +2,7 @@
 
 #include "objects/admission.h"
 #include "objects/kruise.h"
+#include "objects/kruise_changes.h"
 #include "objects/names.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
@@ -114,14 +115,35 @@ Result<> check_sandbox(JsonView spec, const Object* before) {
   // What was there before must not keep a sandbox's deadline from being moved.
   if (before == nullptr || check_sandbox_operations(before->spec()))
     TRY(check_sandbox_operations(spec));
-  if (before == nullptr) return {};
-  const JsonView old = before->spec();
-  if (old["template"]["spec"].json() != spec["template"]["spec"].json()) {
-    return not_supported("spec.template.spec", "changing a sandbox's pod");
+  if (before == nullptr || spec["lifecycle"].json() != before->spec()["lifecycle"].json() ||
+      spec["upgradePolicy"].json() != before->spec()["upgradePolicy"].json()) {
+    TRY(check_upgrade_fields(spec["lifecycle"], spec["upgradePolicy"]["type"],
+                             "spec.upgradePolicy.type"));
   }
-  for (const std::string_view field : {"templateRef", "volumeClaimTemplates"}) {
-    if (old[field].json() != spec[field].json()) {
-      return not_supported(fmt::format("spec.{}", field), "changing a sandbox's pod");
+  // Only the controller can compare a template with one that was referred to.
+  if (before == nullptr || has_same_blueprint(spec, before->spec()) ||
+      spec["upgradePolicy"]["type"].present() || before->status()["phase"].text() != "Running" ||
+      before->spec()["templateRef"].present()) {
+    return {};
+  }
+  if (pod_frame_of(spec) != pod_frame_of(before->spec())) {
+    return fail(Code::kInvalid, "spec: {}", kNeedsRecreate);
+  }
+  if (auto same = check_same_class(before->spec()["template"]["spec"], spec["template"]["spec"]);
+      !same) {
+    return same.error().within("spec.template.spec");
+  }
+  return {};
+}
+
+Result<> check_in_place_update(JsonView resources) {
+  for (const auto& [bound, amounts] : resources.fields()) {
+    for (const auto& amount : JsonView(amounts).fields()) {
+      if (amount.key() == "cpu" || amount.key() == "memory") continue;
+      return fail(
+          Code::kInvalid,
+          "spec.inplaceUpdate.resources.{}: only cpu and memory can change in place, not {}",
+          std::string_view(bound), quote(amount.key()));
     }
   }
   return {};
@@ -152,9 +174,7 @@ Result<> check_claim(JsonView spec, const Object* before) {
     return fail(Code::kInvalid, "spec.envVars: cannot reach a sandbox with skipInitRuntime");
   }
   if (auto env = check_env(spec["envVars"]); !env) return env.error().within("spec.envVars");
-  if (!spec["inplaceUpdate"].fields().empty()) {
-    return not_supported("spec.inplaceUpdate", "changing a sandbox's pod");
-  }
+  TRY(check_in_place_update(spec["inplaceUpdate"]["resources"]));
   const auto mounts = read_mounts(spec["dynamicVolumesMount"]);
   if (!mounts) return mounts.error().within("spec.dynamicVolumesMount");
   if (spec["skipInitRuntime"].flag() && !mounts->empty()) {
@@ -180,6 +200,12 @@ void fill_defaults(const Kind& kind, Object& object) {
   if (&kind != &kinds::sandbox_set()) return;
   Json& budget = place(object.json(), {"spec", "updateStrategy", "maxUnavailable"});
   if (budget.is_null()) budget = kDefaultUpdateBudget;
+}
+
+Result<> check_patched_blueprint(JsonView after, JsonView before) {
+  // A cluster may have taken the template as it was, with fields that we do not know.
+  if (!check_blueprint(kinds::sandbox(), before)) return {};
+  return check_blueprint(kinds::sandbox(), after);
 }
 
 Result<> check_set_sizes(JsonView spec) {
@@ -222,7 +248,7 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
     return fail(Code::kInvalid, "metadata.name: must be at most 63 characters, to fit in a label");
   }
   if (kind.name == "Checkpoint") return not_supported("kind", "checkpoints");
-  if (kind.name == "SandboxUpdateOps") return not_supported("kind", "upgrading sandboxes");
+  if (kind.name == "SandboxUpdateOps") return check_operation(object.spec(), before);
   if (&kind == &kinds::sandbox_claim()) return check_claim(object.spec(), before);
   // A null means nothing in a template, and must not make it a new revision.
   for (auto& field : place(object.json(), {"spec"}).as_object()) {

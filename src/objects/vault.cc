@@ -8,6 +8,7 @@
 
 #include "base/encoding.h"
 #include "objects/kruise.h"
+#include "objects/kruise_changes.h"
 
 namespace sandbar {
 namespace {
@@ -63,7 +64,8 @@ std::string Vault::derive(std::string_view purpose, std::string_view subject) co
 }
 
 std::string Vault::init_secret(const Object& sandbox) const {
-  return derive("init", sandbox.uid());
+  return derive("init",
+                fmt::format("{}{}", sandbox.uid(), sandbox.annotation(kruise::kLifeAnnotation)));
 }
 
 std::string Vault::access_token(const Object& sandbox) const {

@@ -5,6 +5,7 @@
 #include "objects/patch.h"
 #include "objects/pod.h"
 #include "objects/start_hook.h"
+#include "store/kube/kube_store.h"
 #include "store/kube/pod_exec.h"
 
 namespace sandbar {
@@ -64,6 +65,19 @@ Task<Result<>> ClusterHost::restart_container(ObjectPtr pod, std::string contain
                                               std::vector<std::string> command) {
   if (command.empty()) command = {"kill", "1"};
   return kube::exec_in_pod(client_, pod->key(), std::move(container), std::move(command));
+}
+
+Task<Result<>> ClusterHost::resize(Object pod) {
+  kube::Request request{.method = "PUT",
+                        .target = kube::path_of(kinds::pod(), pod.key()) + "/resize",
+                        .body = to_json(pod.json()),
+                        .verb = "update",
+                        .resource = "pods/resize"};
+  const kube::Reply reply = co_await client_.send(std::move(request));
+  // Before Kubernetes 1.33 it may be absent.
+  if (reply.status == 404) co_return co_await PodHost::resize(std::move(pod));
+  CO_TRY(reply.body);
+  co_return Result<>();
 }
 
 void ClusterHost::install_agent(Object& pod) const {

@@ -24,6 +24,7 @@ class ClusterHost final : public PodHost {
   // By pods/exec. The default command is `kill 1`, which the container's first process must heed.
   Task<Result<>> restart_container(ObjectPtr pod, std::string container,
                                    std::vector<std::string> command) override;
+  Task<Result<>> resize(Object pod) override;
   // An init container copies the agent in, and a postStart hook starts it. So the image needs no
   // shell and keeps its own entrypoint, and the container is not running until the agent listens.
   void install_agent(Object& pod) const override;

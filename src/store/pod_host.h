@@ -43,6 +43,12 @@ class PodHost {
     co_return fail(Code::kUnsupported, "containers cannot be restarted here");
   }
 
+  // Gives a running pod the CPU and memory that `pod` has. Where that is an ordinary update of the
+  // object, it fails with kUnsupported.
+  virtual Task<Result<>> resize(Object /*pod*/) {
+    co_return fail(Code::kUnsupported, "pods have no resize subresource here");
+  }
+
   // Changes a new pod so that the container named by pod::kAgentAnnotation runs the agent. The
   // embedded node needs no change.
   virtual void install_agent(Object& /*pod*/) const {}

@@ -4,6 +4,7 @@
 #include "controllers/kruise/blueprint.h"
 #include "controllers/kruise/mounts.h"
 #include "objects/kruise.h"
+#include "objects/kruise_changes.h"
 #include "objects/names.h"
 #include "objects/volume_mounts.h"
 
@@ -68,7 +69,7 @@ Task<Result<ObjectPtr>> Allocator::claim(Order order) {
       mounts != order.annotations.end()) {
     CO_TRY(co_await check_mounts(context_, order.source->key().ns, blueprint, mounts->second));
   }
-  if (!order.is_bespoke()) {
+  if (!order.anew) {
     auto pooled = co_await claim_from_pool(order, blueprint);
     if (!pooled || *pooled) co_return pooled;
     if (!order.create_on_no_stock) {
@@ -88,7 +89,8 @@ Task<Result<ObjectPtr>> Allocator::claim_from_pool(const Order& order, const Jso
     if (won) {
       warm_.add();
       auto ready = co_await finish(won, order);
-      if (ready || context_.executor.now() >= order.ready_by) co_return ready;
+      // A change that failed would fail on the next member too.
+      if (ready || order.is_bespoke() || context_.executor.now() >= order.ready_by) co_return ready;
       if (is_mount_failure(ready.error().message)) co_return ready;
       log::warn("pool member {}: {}", won->key().to_string(), ready.error().message);
       ++broken;
@@ -117,10 +119,11 @@ Task<Result<ObjectPtr>> Allocator::win_member(const Order& order, const Json& bl
     Object taken = *member;
     // OpenKruise's members may only refer to their template.
     if (!taken.spec()["template"].present() &&
-        (!order.pod_labels.empty() || !order.pod_annotations.empty())) {
+        (order.is_bespoke() || !order.pod_labels.empty() || !order.pod_annotations.empty())) {
       place(taken.json(), {"spec", "template"}) = JsonView(blueprint)["template"].json();
       erase(taken.json(), {"spec", "templateRef"});
     }
+    if (order.is_bespoke()) tailor(place(taken.json(), {"spec"}), order);
     if (auto signed_over = sign_over(taken, order, context_, picker_.name()); !signed_over) {
       picker_.put_back(member->key());
       co_return signed_over.error();
@@ -183,7 +186,7 @@ Task<Result<>> Allocator::check_for_repeat(Key key, const Order& order) {
 Task<Result<ObjectPtr>> Allocator::finish(ObjectPtr sandbox, const Order& order) {
   const Duration limit = std::min(order.ready_by - context_.executor.now(), order.ready_time);
   auto ready = co_await with_timeout(context_.executor, limit, "wait for the sandbox to be ready",
-                                     prepare(sandbox));
+                                     prepare(sandbox, order.is_bespoke()));
   if (ready.failed_with(Code::kTimeout) && !has_started(*sandbox)) {
     // It may be the watch that is late, and another replica may have delivered this sandbox.
     const Result<ObjectPtr> stored = co_await sandboxes_.refresh(sandbox->key());
@@ -215,7 +218,7 @@ Task<Result<ObjectPtr>> Allocator::resume(ObjectPtr sandbox, const Order& order)
   co_return co_await settle(sandbox, order);
 }
 
-Task<Result<ObjectPtr>> Allocator::prepare(ObjectPtr sandbox) {
+Task<Result<ObjectPtr>> Allocator::prepare(ObjectPtr sandbox, bool changed_in_place) {
   Signal changed(context_.executor);
   const auto entry = waiting_.emplace(sandbox->key(), &changed);
   const Subscription withdraw([this, entry] { waiting_.erase(entry); });
@@ -223,6 +226,15 @@ Task<Result<ObjectPtr>> Allocator::prepare(ObjectPtr sandbox) {
     const ObjectPtr now = sandboxes_.find(sandbox->key());
     if (!now || now->uid() != sandbox->uid() || now->deleting()) {
       co_return fail(Code::kConflict, "the sandbox was removed before it was ready");
+    }
+    if (changed_in_place && now->status()["observedGeneration"].integer() < sandbox->generation()) {
+      co_await changed.wait();
+      continue;
+    }
+    if (const JsonView change = find_condition(now->status(), kInPlaceCondition);
+        change["reason"].text() == "Failed") {
+      co_return fail(Code::kInternal, "the sandbox could not be changed in place: {}",
+                     change["message"].text());
     }
     if (condition_holds(now->status(), "Ready")) {
       CO_TRY(co_await init_if_warm(now));

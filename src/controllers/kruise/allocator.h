@@ -43,7 +43,7 @@ class Allocator {
   Task<Result<>> await_restock();
   Task<Result<ObjectPtr>> create(const Order& order, Json blueprint);
   Task<Result<>> check_for_repeat(Key key, const Order& order);
-  Task<Result<ObjectPtr>> prepare(ObjectPtr sandbox);
+  Task<Result<ObjectPtr>> prepare(ObjectPtr sandbox, bool changed_in_place);
   Task<Result<>> init_if_warm(ObjectPtr sandbox);
   Task<Result<ObjectPtr>> settle(ObjectPtr sandbox, const Order& order);
   Task<> give_up(ObjectPtr sandbox, const Order& order);

@@ -2,7 +2,9 @@
 
 #include "controllers/agent.h"
 #include "controllers/kruise/runtimes.h"
+#include "controllers/pods.h"
 #include "objects/kruise.h"
+#include "objects/kruise_changes.h"
 #include "objects/names.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
@@ -11,15 +13,12 @@
 namespace sandbar::kruise {
 namespace {
 
-std::string claim_name(const Object& sandbox, JsonView claim_template) {
-  return fmt::format("{}-{}", claim_template["metadata"]["name"].text(), sandbox.name());
-}
-
 // Keys that steer Sandbar are not a template's to set.
 void copy_unreserved(Object& to, JsonView metadata) {
   for (const std::string_view field : {"labels", "annotations"}) {
     for (const auto& [name, value] : metadata[field].fields()) {
-      if (name.starts_with(kPrefix) || name.starts_with(kOwnPrefix)) continue;
+      const bool allowed = name == kRecyclableAnnotation || name == kRetainAnnotation;
+      if (!allowed && (name.starts_with(kPrefix) || name.starts_with(kOwnPrefix))) continue;
       place(to.json(), {"metadata", field, name}) = value;
     }
   }
@@ -131,7 +130,27 @@ bool lacks_own_agent(const Object& sandbox) {
 }
 
 bool wants_init(const Object& sandbox) {
-  return !is_pooled(sandbox) && sandbox.annotation(kSkipInitAnnotation) != "true";
+  return !is_pooled(sandbox) && !is_being_recycled(sandbox) &&
+         sandbox.annotation(kSkipInitAnnotation) != "true";
+}
+
+std::string revision_mark(const Object& sandbox, const Json& blueprint) {
+  return fmt::format("{} {}", pod_revision_of(sandbox.spec()), pod_frame_of(blueprint));
+}
+
+void mark_revision(Object& pod, const Object& sandbox, const Json& blueprint) {
+  const std::string mark = revision_mark(sandbox, blueprint);
+  pod.set_annotation(kPodRevisionAnnotation, mark);
+  pod.set_label("pod-template-hash", cut(mark, ' ').first);
+}
+
+bool is_current(const Object& pod, const Object& sandbox) {
+  const std::string_view mark = pod.annotation(kPodRevisionAnnotation);
+  return mark.empty() || cut(mark, ' ').first == pod_revision_of(sandbox.spec());
+}
+
+std::string_view frame_of(const Object& pod) {
+  return cut(pod.annotation(kPodRevisionAnnotation), ' ').second;
 }
 
 Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView recipes,
@@ -144,20 +163,16 @@ Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView r
   }
   pod.set_controller(sandbox);
   pod.set_label(kCreatedByLabel, "sandbox");
-  pod.set_label("pod-template-hash", revision_of(source["template"]["spec"].json()));
+  mark_revision(pod, sandbox, blueprint);
+  if (const std::string_view life = sandbox.annotation(kLifeAnnotation); !life.empty()) {
+    pod.set_annotation(kLifeAnnotation, life);
+  }
 
   Json spec = source["template"]["spec"].json();
   if (!JsonView(spec)["serviceAccountName"].present()) {
     spec.as_object().emplace("automountServiceAccountToken", false);
   }
-  for (const JsonView claim : source["volumeClaimTemplates"].items()) {
-    const std::string_view name = claim["metadata"]["name"].text();
-    JsonArray& volumes = place_array(spec, {"volumes"});
-    erase_named(volumes, name);
-    Json volume = JsonObject{{"name", name}};
-    place(volume, {"persistentVolumeClaim", "claimName"}) = claim_name(sandbox, claim);
-    volumes.push_back(std::move(volume));
-  }
+  attach_volume_claims(spec, sandbox, source["volumeClaimTemplates"]);
   place(pod.json(), {"spec"}) = std::move(spec);
   TRY(inject_runtimes(pod, source["runtimes"], recipes));
   const bool replaced =
@@ -169,14 +184,8 @@ Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView r
 }
 
 Object make_volume_claim(const Object& sandbox, JsonView claim_template) {
-  Object claim =
-      kinds::volume_claim().make({std::string(sandbox.ns()), claim_name(sandbox, claim_template)});
+  Object claim = volume_claim_for(sandbox, claim_template);
   copy_unreserved(claim, claim_template["metadata"]);
-  claim.set_controller(sandbox);
-  place(claim.json(), {"spec"}) = claim_template["spec"].json();
-  if (claim.spec()["accessModes"].items().empty()) {
-    place_array(claim.json(), {"spec", "accessModes"}).emplace_back("ReadWriteOnce");
-  }
   return claim;
 }
 

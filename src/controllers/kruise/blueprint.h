@@ -35,6 +35,14 @@ inline constexpr std::string_view kWithoutAgentReason = "PodReadyWithoutSandbarA
 // Whether the sandbox's agent, if it has one, should be given its token now.
 bool wants_init(const Object& sandbox);
 
+// On a pod: "<revision> <frame>" of the spec that it was made from, or last changed to.
+inline constexpr std::string_view kPodRevisionAnnotation = "sandbar.dev/revision";
+std::string revision_mark(const Object& sandbox, const Json& blueprint);
+void mark_revision(Object& pod, const Object& sandbox, const Json& blueprint);
+// A pod with no mark is current, and has no frame.
+bool is_current(const Object& pod, const Object& sandbox);
+std::string_view frame_of(const Object& pod);
+
 // `recipes` is the data of the injection ConfigMap.
 Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView recipes,
                         const Context& context);

@@ -39,6 +39,15 @@ Result<> check_unadmitted(Object claim) {
   return kruise::admit(kinds::sandbox_claim(), claim, nullptr);
 }
 
+// They may be written as numbers.
+StringMap quantities_of(JsonView amounts) {
+  StringMap texts;
+  for (const auto& [name, amount] : amounts.fields()) {
+    texts.emplace(name, amount.is_string() ? JsonView(amount).string() : to_json(amount));
+  }
+  return texts;
+}
+
 Order order_of(const Object& claim, ObjectPtr set) {
   const JsonView spec = claim.spec();
   Order order{.source = std::move(set),
@@ -51,6 +60,10 @@ Order order_of(const Object& claim, ObjectPtr set) {
               .shutdown_time = time_of(spec["shutdownTime"]),
               .create_on_no_stock = spec["createOnNoStock"].flag(),
               .keep_failed = spec["reserveFailedSandbox"].flag()};
+  const JsonView change = spec["inplaceUpdate"];
+  order.image = change["image"].text();
+  order.requests = quantities_of(change["resources"]["requests"]);
+  order.limits = quantities_of(change["resources"]["limits"]);
   order.labels[std::string(kClaimNameLabel)] = claim.name();
   if (spec["skipInitRuntime"].flag()) order.annotations[std::string(kSkipInitAnnotation)] = "true";
   if (const JsonView mounts = spec["dynamicVolumesMount"]; !mounts.items().empty()) {

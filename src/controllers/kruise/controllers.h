@@ -5,6 +5,7 @@
 #include "controllers/kruise/refusal_controller.h"
 #include "controllers/kruise/sandbox_controller.h"
 #include "controllers/kruise/set_controller.h"
+#include "controllers/kruise/update_controller.h"
 
 namespace sandbar::kruise {
 
@@ -18,9 +19,11 @@ class Controllers final : public Dialect {
         sandboxes_(context, agents_),
         sets_(context, stock_),
         claims_(context, allocator_),
+        updates_(context),
         refusals_(context) {}
 
   void start() override {
+    updates_.start();
     refusals_.start();
     sandboxes_.start();
     sets_.start();
@@ -36,6 +39,7 @@ class Controllers final : public Dialect {
   SandboxController sandboxes_;
   SetController sets_;
   ClaimController claims_;
+  UpdateController updates_;
   RefusalController refusals_;
 };
 

@@ -18,7 +18,8 @@ struct Order {
   StringMap pod_annotations;
   StringMap env;
 
-  // For the first container. A sandbox with any of these is made anew.
+  // For the first container. A pool's member is changed in place, unless it must be made anew.
+  bool anew = false;
   std::string image;
   StringMap requests;
   StringMap limits;

@@ -5,27 +5,19 @@
 
 namespace sandbar::kruise {
 
-// Marks each new Checkpoint and SandboxUpdateOps as Failed, and says why. Admission refuses them,
-// but a cluster may have no webhook.
+// Marks each new Checkpoint as Failed, and says why. Admission refuses them, but a cluster may have
+// no webhook.
 class RefusalController {
  public:
   explicit RefusalController(const Context& context);
-  void start();
+  void start() { queue_.start(); }
 
  private:
-  // Its cache is its own, so that nothing waits for a CRD that an older installation lacks.
-  struct Refuser {
-    Refuser(const Context& context, std::string_view plural);
-    Task<Result<>> reconcile(Key key);
+  Task<Result<>> reconcile(Key key);
 
-    Executor& executor;
-    Cache objects;
-    WorkQueue queue;
-    Subscription listening;
-  };
-
-  Refuser checkpoints_;
-  Refuser upgrades_;
+  Cache checkpoints_;  // Its own, so that nothing waits for a CRD that an older installation lacks.
+  WorkQueue queue_;
+  Subscription listening_;
 };
 
 }  // namespace sandbar::kruise

@@ -1,5 +1,7 @@
 #include "controllers/kruise/set_controller.h"
 
+#include <algorithm>
+
 #include "controllers/kruise/blueprint.h"
 #include "objects/admission.h"
 #include "objects/kruise.h"
@@ -13,7 +15,17 @@ constexpr int64_t kMostPerRound = 64;
 constexpr Duration kLossMemory = 2min;
 constexpr std::string_view kFailureCondition = "ReplicaFailure";
 
+constexpr size_t kKeptRevisions = 10;
+constexpr std::string_view kSetGenerationAnnotation = "sandbar.dev/set-generation";
+
 using Age = Stock::Age;
+
+// Short enough for a label.
+std::string revision_name(const Object& set, std::string_view revision) {
+  std::string_view stem = set.name().substr(0, 62 - std::min<size_t>(revision.size(), 61));
+  while (stem.ends_with('.')) stem.remove_suffix(1);
+  return fmt::format("{}-{}", stem, revision);
+}
 
 }  // namespace
 
@@ -29,6 +41,8 @@ SetController::SetController(const Context& context, Stock& stock)
       sandboxes_(context.caches.of(kinds::sandbox())),
       templates_(context.caches.of(kinds::sandbox_template())),
       sets_by_template_(sets_, referred_template),
+      revisions_by_set_(templates_,
+                        [](const Object& one) { return one.controller()["uid"].string(); }),
       queue_(context.executor, "sandbox set",
              context.settings.workers_for(kinds::sandbox_set(), kSetWorkers),
              std::bind_front(&SetController::reconcile, this)) {
@@ -88,6 +102,7 @@ Task<Result<>> SetController::reconcile(Key key) {
     outcome = blueprint.error();
   }
   CO_TRY(co_await sets_.set_status(set, status_of(*set, revision, outcome)));
+  if (blueprint && outcome) outcome = co_await record_revision(set, *blueprint, revision);
   // A missing template or a bad spec needs no retry: its mending is an event.
   co_return blueprint ? outcome : Result<>();
 }
@@ -149,6 +164,34 @@ Task<Result<int64_t>> SetController::remove_members(ObjectPtr set, const std::st
   co_return removed;
 }
 
+// Keeps each template that the set has had as a SandboxTemplate, to go back to.
+Task<Result<>> SetController::record_revision(ObjectPtr set, const Json& blueprint,
+                                              const std::string& revision) {
+  const Key key{std::string(set->ns()), revision_name(*set, revision)};
+  if (!set->spec()["templateRef"].present() && !templates_.find(key)) {
+    Object record = kinds::sandbox_template().make(key);
+    record.set_controller(*set);
+    record.set_label(kRevisionLabel, revision);
+    record.set_annotation(kSetGenerationAnnotation, std::to_string(set->generation()));
+    place(record.json(), {"spec"}) = blueprint;
+    const Result<ObjectPtr> made = co_await templates_.create(std::move(record));
+    if (!made.failed_with(Code::kAlreadyExists)) CO_TRY(made);
+  }
+  std::vector<ObjectPtr> past;
+  for (const auto& [name, record] : revisions_by_set_.find(set->uid())) {
+    if (name != key && !record->deleting() && sets_by_template_.find(name.to_string()).empty())
+      past.push_back(record);
+  }
+  if (past.size() < kKeptRevisions) co_return Result<>();
+  std::ranges::sort(past, std::greater(), [](const ObjectPtr& record) {
+    return std::pair(parse_number<int64_t>(record->annotation(kSetGenerationAnnotation)),
+                     record->created());
+  });
+  for (size_t old = kKeptRevisions - 1; old < past.size(); ++old)
+    CO_TRY(co_await templates_.remove(past[old]));
+  co_return Result<>();
+}
+
 void SetController::note_loss(const Key& key) {
   const Time now = context_.executor.now();
   Losses& losses = losses_[key];
@@ -168,8 +211,7 @@ Json SetController::status_of(const Object& set, const std::string& revision,
       {"updatedReplicas", current.total()},
       {"updatedAvailableReplicas", current.ready},
       {"updateRevision", revision},
-      {"currentRevision",
-       set.spec()["templateRef"]["name"].text(fmt::format("{}-{}", set.name(), revision))},
+      {"currentRevision", set.spec()["templateRef"]["name"].text(revision_name(set, revision))},
       {"selector", fmt::format("{}={},{}=false", kPoolLabel, set.name(), kClaimedLabel)}};
   Condition failure{std::string(kFailureCondition), true};
   if (!outcome && !outcome.failed_with(Code::kConflict)) {

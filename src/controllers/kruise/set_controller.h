@@ -28,6 +28,7 @@ class SetController {
   // Gives how many it removed.
   Task<Result<int64_t>> remove_members(ObjectPtr set, const std::string& revision, Stock::Age age,
                                        Stock::Grade grade, int64_t most);
+  Task<Result<>> record_revision(ObjectPtr set, const Json& blueprint, const std::string& revision);
   void note_loss(const Key& key);
   void forget_failures(const Key& key);
   [[nodiscard]] Json status_of(const Object& set, const std::string& revision,
@@ -39,6 +40,7 @@ class SetController {
   Cache& sandboxes_;
   Cache& templates_;
   Index sets_by_template_;
+  Index revisions_by_set_;  // By its uid.
   std::map<Key, Losses> losses_;
   std::map<Key, std::string> troubles_;  // Of the last member that failed, until one is ready.
   WorkQueue queue_;

@@ -53,7 +53,7 @@ std::string CertificateKeeper::host() const {
   return fmt::format("{}.{}.svc", options_.service.name, options_.service.ns);
 }
 
-Task<Result<>> CertificateKeeper::reconcile(const Key& /*key*/) {
+Task<Result<>> CertificateKeeper::reconcile(Key /*key*/) {
   for (Cache& cache : caches_) co_await cache.wait_synced();
   ObjectPtr secret = caches_.front().find(secret_key_);
   Result<Time> expiry = expiry_of(identity_in(secret), host());

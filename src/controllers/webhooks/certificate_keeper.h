@@ -28,7 +28,7 @@ class CertificateKeeper {
 
  private:
   void follow(Store& store, const Kind& kind, Key key);
-  Task<Result<>> reconcile(const Key& key);
+  Task<Result<>> reconcile(Key key);
   Task<Result<ObjectPtr>> renew(ObjectPtr secret);
   Task<Result<>> publish(std::string bundle);
   Result<> serve(const net::TlsIdentity& identity);

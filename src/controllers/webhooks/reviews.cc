@@ -5,6 +5,7 @@
 #include "objects/admission.h"
 #include "objects/agentsandbox_convert.h"
 #include "objects/kruise.h"
+#include "objects/kruise_changes.h"
 
 namespace sandbar::webhooks {
 namespace {
@@ -143,6 +144,15 @@ Task<Json> Reviews::guard_pod(JsonView request) {
                   key.to_string()));
 }
 
+Task<Json> Reviews::guard_operation(const Kind& kind, JsonView request) {
+  const Object operation = kind.make({request["namespace"].string(), request["name"].string()});
+  const ListOptions neighbours{.ns = request["namespace"].string()};
+  const Result<Listing> others = co_await store_.list(kind, neighbours);
+  // The controller checks again.
+  const Result<> alone = others ? kruise::check_only_active(operation, others->items) : Result<>();
+  co_return alone ? allowed() : denied(422, alone.error().message);
+}
+
 Task<Result<Json>> Reviews::answer(std::string path, Json review) {
   const JsonView request = JsonView(review)["request"];
   const auto [action, kind_name] = cut(path, '-');
@@ -154,6 +164,10 @@ Task<Result<Json>> Reviews::answer(std::string path, Json review) {
     response = co_await guard_pod(request);
   } else if (kind && action == "/validate") {
     response = validate(**kind, request);
+    if (kind_name == "sandboxupdateops" && request["operation"].text() == "CREATE" &&
+        JsonView(response)["allowed"].flag()) {
+      response = co_await guard_operation(**kind, request);
+    }
   } else if (kind && action == "/default") {
     response = fill_defaults(**kind, request);
   } else {

@@ -22,6 +22,7 @@ class Reviews {
 
  private:
   Task<Json> guard_pod(JsonView request);
+  Task<Json> guard_operation(const Kind& kind, JsonView request);
 
   Store& store_;
   std::string own_user_;

@@ -37,7 +37,7 @@ def test_a_set_gets_its_defaults_and_a_warning(charts, cluster, name):
         ("SandboxTemplate", {"template": {"spec": {"containers": []}}}, "at least one"),
         ("SandboxClaim", {"templateName": "base", "claimTimeout": "soon"}, "spec.claimTimeout"),
         ("Sandbox", {"paused": True, "template": tiny_pod_template()}, "spec.paused"),
-        ("SandboxUpdateOps", {"selector": {}}, "does not support"),
+        ("SandboxUpdateOps", {"selector": {}}, "spec.selector: it is empty"),
         ("Checkpoint", {"sandboxName": "any"}, "does not support"),
     ],
 )

@@ -120,7 +120,7 @@ TEST_F(RemoteClaims, AClaimThatWasNeverAdmittedSaysWhatIsWrongAndHoldsUpNoOther)
                          {"shutdownTime", "never"},
                          {"replicas", "-1"},
                          {"annotations", "{sandbar.dev/open-agent: 'true'}"},
-                         {"inplaceUpdate", "{image: other}"}};
+                         {"inplaceUpdate", "{resources: {limits: {gpu: 1}}}"}};
   Leader leader(*this);
   executor.run_for(0s);
   leader.claims.start();

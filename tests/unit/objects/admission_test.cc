@@ -68,7 +68,7 @@ TEST(Admission, NamesTheFieldThatIsWrong) {
       {claim, "spec: {labels: {agents.kruise.io/reserved-failed-sandbox: x}}", "reserved"},
       {set, "spec: {scaleStrategy: {maxUnavailable: 0%}}", "no member could start"},
       {claim, "spec: {envVars: {'A=B': c}}", "spec.envVars"},
-      {claim, "spec: {inplaceUpdate: {image: x}}", "spec.inplaceUpdate"},
+      {claim, "spec: {inplaceUpdate: {resources: {limits: {gpu: 1}}}}", "only cpu and memory"},
   };
   for (const auto& [valid, patch, message] : cases) {
     Object unchanged = valid;
@@ -79,11 +79,12 @@ TEST(Admission, NamesTheFieldThatIsWrong) {
 }
 
 TEST(Admission, RefusesChangesThatCannotTakeEffect) {
-  const Object box = kruise_object("Sandbox", "b", kPlainTemplate);
+  const Object box =
+      with(kruise_object("Sandbox", "b", kPlainTemplate), "status: {phase: Running}");
   Object relabelled = with(box, "spec: {template: {metadata: {labels: {a: b}}}}");
   EXPECT_TRUE(succeeds(admit_any(relabelled, &box)));
   Object rebuilt = with(box, "spec: {template: {spec: {hostname: other}}}");
-  EXPECT_TRUE(fails(admit_any(rebuilt, &box), Code::kInvalid, "spec.template.spec"));
+  EXPECT_TRUE(fails(admit_any(rebuilt, &box), Code::kInvalid, "spec.upgradePolicy"));
 }
 
 TEST(Admission, ANullInATemplateIsNoChange) {
