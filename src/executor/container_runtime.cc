@@ -112,7 +112,7 @@ Task<Result<>> ContainerRuntime::start(const tasks::Record& task) {
   co_return Result<>();
 }
 
-Task<Result<Json>> ContainerRuntime::stop(std::string id) {
+Task<Result<Json>> ContainerRuntime::stop(std::string_view id) {
   Json request = named_by(id);
   place(request, {"seconds"}) = tasks::kStopGrace / 1s;
   return cri_.call("RuntimeService.StopContainer", std::move(request));

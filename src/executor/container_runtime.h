@@ -33,7 +33,7 @@ class ContainerRuntime final : public tasks::Runtime {
   Task<Result<std::string>> provide_image(JsonView container);
   // Nothing while it runs.
   Task<Result<std::optional<tasks::Ending>>> look_at(const tasks::Record& task);
-  Task<Result<Json>> stop(std::string id);
+  Task<Result<Json>> stop(std::string_view id);
 
   net::Loop& loop_;
   Options options_;
