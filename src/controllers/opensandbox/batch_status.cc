@@ -125,7 +125,7 @@ Json status_with(const Object& batch, const Condition& condition, Time now) {
   return status;
 }
 
-std::string endpoints_of(const Members& members) {
+std::string endpoints_of(const PodsByIndex& members) {
   JsonArray addresses;
   for (size_t index = 0; index < members.size(); ++index) {
     if (!members[index]) continue;

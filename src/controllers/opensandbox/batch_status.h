@@ -9,7 +9,7 @@ namespace sandbar::opensandbox {
 
 // What one look at a batch has found.
 struct Findings {
-  Members members;
+  PodsByIndex members;
   TaskRound tasks;
   Trouble blockage;                 // Why it cannot get its pods.
   Trouble pool_trouble;             // Why its pool's pods fail, while it waits for them.
@@ -23,6 +23,6 @@ Json status_with(const Object& batch, const Condition& condition, Time now);
 
 // For the annotation. An index that has no address has an empty one, unless no later index has a
 // pod.
-std::string endpoints_of(const Members& members);
+std::string endpoints_of(const PodsByIndex& members);
 
 }  // namespace sandbar::opensandbox

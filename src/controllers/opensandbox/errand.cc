@@ -23,13 +23,13 @@ class Pace {
 
 }  // namespace
 
-Errand::Errand(const Context& context, Books& books, ObjectPtr batch, size_t index, ObjectPtr pod,
-               TaskRecord record)
+Errand::Errand(const Context& context, Books& books, const Object& batch, size_t index,
+               ObjectPtr pod, TaskRecord record)
     : context_(context),
       books_(books),
-      batch_(batch->key()),
-      batch_uid_(batch->uid()),
-      name_(indexed_name(*batch, index)),
+      batch_(batch.key()),
+      batch_uid_(batch.uid()),
+      name_(indexed_name(batch, index)),
       index_(index),
       pod_(std::move(pod)),
       record_(std::move(record)),

@@ -11,7 +11,7 @@ namespace sandbar::opensandbox {
 // Destruction drops the work and leaves the task as it is.
 class Errand {
  public:
-  Errand(const Context& context, Books& books, ObjectPtr batch, size_t index, ObjectPtr pod,
+  Errand(const Context& context, Books& books, const Object& batch, size_t index, ObjectPtr pod,
          TaskRecord record);
 
   // Sends the task unless the executor has it, or may have had it, and follows it to its end.

@@ -53,7 +53,7 @@ Task<Result<TaskList>> call_executor(Context context, ObjectPtr pod, net::Reques
 
 }  // namespace
 
-Task<Result<TaskList>> get_tasks(Context context, ObjectPtr pod, std::string after) {
+Task<Result<TaskList>> get_tasks(Context context, ObjectPtr pod, std::string_view after) {
   net::RequestHead request{.method = "GET", .target = "/getTasks"};
   Duration limit = kExecutorCallTime;
   if (!after.empty()) {

@@ -15,7 +15,7 @@ struct TaskList {
 };
 
 // With `after`, a revision, the answer waits for the next change.
-Task<Result<TaskList>> get_tasks(Context context, ObjectPtr pod, std::string after);
+Task<Result<TaskList>> get_tasks(Context context, ObjectPtr pod, std::string_view after);
 Task<Result<TaskList>> set_tasks(Context context, ObjectPtr pod, JsonArray tasks);
 
 // Absent if the list has no such task. Upstream's executor keeps no owners.

@@ -6,9 +6,9 @@ namespace sandbar::opensandbox {
 namespace {
 
 // The pods of the indexes that keep one, less those that are lost.
-Members members_in(const Allocation& allocation,
-                   const std::function<ObjectPtr(const std::string&)>& pod_named) {
-  Members members(allocation.pods.size());
+PodsByIndex members_in(const Allocation& allocation,
+                       const std::function<ObjectPtr(const std::string&)>& pod_named) {
+  PodsByIndex members(allocation.pods.size());
   for (size_t index = 0; index < members.size(); ++index) {
     if (allocation.keeps(allocation.pods[index]))
       members[index] = pod_named(allocation.pods[index]);
@@ -95,7 +95,7 @@ Task<Result<>> BatchController::attend_pooled(Look& look) {
   plan::SlotChanges changes{.wanted = view.wanted(), .lost = note_losses(view, findings)};
   std::map<std::string, ObjectPtr, std::less<>> pods;
   std::set<std::string_view> unrecycled;
-  const std::vector<plan::Grant> held = grants();
+  const std::vector<plan::Grant>& held = grants();
   for (const plan::Grant& grant : held) {
     const plan::Standing standing = view.standing_of(grant, book->ledger);
     if (standing != plan::Standing::kReturning) {

@@ -13,7 +13,7 @@ using TaskState = TaskRecord::State;
 constexpr size_t kSurveyedAtOnce = 64;
 
 // The index at which the task's pod still stands. A pod that was recycled may be back at another.
-std::optional<size_t> host_of(const TaskRecord& record, size_t task, const Members& members) {
+std::optional<size_t> host_of(const TaskRecord& record, size_t task, const PodsByIndex& members) {
   const size_t index = record.pod_index.value_or(task);
   const bool stands =
       index < members.size() && members[index] && members[index]->uid() == record.pod_uid;
@@ -68,7 +68,7 @@ Task<Result<>> TaskBoard::survey(ObjectPtr batch, ObjectPtr pod, size_t index, T
   co_return Result<>();
 }
 
-Task<TaskRound> TaskBoard::review(BatchViewPtr view, const Members& members, bool reused) {
+Task<TaskRound> TaskBoard::review(BatchViewPtr view, const PodsByIndex& members, bool reused) {
   const ObjectPtr batch = view->object;
   const bool inherited = is_inherited(*batch);
   size_t count = batch->status()["tasks"].items().size();
@@ -98,10 +98,10 @@ Task<TaskRound> TaskBoard::review(BatchViewPtr view, const Members& members, boo
                         (reused || !round.records[task].ended());
     bool cleared = true;
     if (clears) {
-      Errand& errand =
-          errands_of(*batch)
-              .try_emplace(task, context_, books_, batch, task, members[*host], round.records[task])
-              .first->second;
+      Errand& errand = errands_of(*batch)
+                           .try_emplace(task, context_, books_, *batch, task, members[*host],
+                                        round.records[task])
+                           .first->second;
       errand.clear();
       cleared = errand.cleared();
     } else if (stored_end) {
@@ -116,7 +116,7 @@ Task<TaskRound> TaskBoard::review(BatchViewPtr view, const Members& members, boo
   co_return round;
 }
 
-void TaskBoard::take_news(const BatchView& view, const Members& members, size_t task,
+void TaskBoard::take_news(const BatchView& view, const PodsByIndex& members, size_t task,
                           TaskRecord& record) {
   if (record.ended()) return;
   const auto& errands = errands_of(*view.object);
@@ -136,7 +136,7 @@ void TaskBoard::take_news(const BatchView& view, const Members& members, size_t 
                : failed(record, "PodLost", "its pod ended first");
 }
 
-void TaskBoard::place(TaskRound& round, const Members& members, size_t wanted) {
+void TaskBoard::place(TaskRound& round, const PodsByIndex& members, size_t wanted) {
   const size_t count = std::min({round.records.size(), members.size(), wanted});
   std::vector<bool> taken(members.size());
   for (size_t task = 0; task < round.records.size(); ++task) {
@@ -162,13 +162,14 @@ void TaskBoard::place(TaskRound& round, const Members& members, size_t wanted) {
   }
 }
 
-void TaskBoard::dispatch(const ObjectPtr& batch, const TaskRound& round, const Members& members) {
+void TaskBoard::dispatch(const ObjectPtr& batch, const TaskRound& round,
+                         const PodsByIndex& members) {
   for (size_t task = 0; task < round.records.size(); ++task) {
     const TaskRecord& record = round.records[task];
     const auto host = host_of(record, task, members);
     if (record.ended() || !host) continue;
-    const auto [errand, is_new] =
-        errands_of(*batch).try_emplace(task, context_, books_, batch, task, members[*host], record);
+    const auto [errand, is_new] = errands_of(*batch).try_emplace(task, context_, books_, *batch,
+                                                                 task, members[*host], record);
     if (is_new) errand->second.follow(round.placed.contains(task));
   }
 }

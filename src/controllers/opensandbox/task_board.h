@@ -9,7 +9,7 @@
 namespace sandbar::opensandbox {
 
 // A batch's pods, by index. Null where it has none.
-using Members = std::vector<ObjectPtr>;
+using PodsByIndex = std::vector<ObjectPtr>;
 
 // One look at a batch's tasks.
 struct TaskRound {
@@ -27,10 +27,10 @@ class TaskBoard {
 
   // Takes in the executors' news, and starts to clear away the tasks whose pods are to leave.
   // `reused` says whether those pods may serve another batch.
-  Task<TaskRound> review(BatchViewPtr view, const Members& members, bool reused);
-  static void place(TaskRound& round, const Members& members, size_t wanted);
+  Task<TaskRound> review(BatchViewPtr view, const PodsByIndex& members, bool reused);
+  static void place(TaskRound& round, const PodsByIndex& members, size_t wanted);
   // Call it once the round's records are stored in `batch`.
-  void dispatch(const ObjectPtr& batch, const TaskRound& round, const Members& members);
+  void dispatch(const ObjectPtr& batch, const TaskRound& round, const PodsByIndex& members);
   void forget(const Key& batch) { errands_.erase(batch); }
 
  private:
@@ -41,7 +41,8 @@ class TaskBoard {
 
   std::map<size_t, Errand>& errands_of(const Object& batch);
   // From its errand, or from the fate of its pod.
-  void take_news(const BatchView& view, const Members& members, size_t task, TaskRecord& record);
+  void take_news(const BatchView& view, const PodsByIndex& members, size_t task,
+                 TaskRecord& record);
   Task<Result<>> survey(ObjectPtr batch, ObjectPtr pod, size_t index, TaskRound& round);
 
   Context context_;

@@ -13,8 +13,8 @@ std::optional<size_t> index_in(const Object& batch, const Object& pod) {
   return fits && pod.name() == indexed_name(batch, *index) ? index : std::nullopt;
 }
 
-Members own_members(const Object& batch, const Index::Objects& pods, size_t wanted) {
-  Members members(wanted);
+PodsByIndex own_members(const Object& batch, const Index::Objects& pods, size_t wanted) {
+  PodsByIndex members(wanted);
   for (const auto& [key, pod] : pods) {
     const auto index = index_in(batch, *pod);
     if (!index || pod->deleting() || was_evicted(*pod)) continue;
@@ -35,7 +35,7 @@ Task<Result<>> refresh_if_present(Cache& pods, Key key) {
 // `missing` gets the indexes that had an address and now have no pod.
 Task<Result<>> BatchController::find_own_pods(Look& look, std::set<size_t>& missing) {
   const Object& batch = *look.view->object;
-  Members& members = look.findings.members;
+  PodsByIndex& members = look.findings.members;
   members = own_members(batch, books_.pods_of_batch(batch), look.view->wanted());
   const auto endpoints = parse_json(batch.annotation(kEndpointsAnnotation));
   // The batch may tell of a pod that our watch has yet to show.
