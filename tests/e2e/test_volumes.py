@@ -5,7 +5,7 @@ import json
 
 import httpx
 import pytest
-from e2b import Sandbox, SandboxException
+from e2b import AuthenticationException, Sandbox, SandboxException
 
 from harness import output, run, wait_until
 from manifests import kruise
@@ -16,8 +16,8 @@ MOUNT_POINTS = "cut -d ' ' -f 2 /proc/mounts | grep ^/mnt/ | sort"
 
 
 def mount_points(sandbox):
-    """None while its agent is away."""
-    with contextlib.suppress(SandboxException, httpx.HTTPError):
+    """None while its agent is away, or not yet initialised."""
+    with contextlib.suppress(AuthenticationException, SandboxException, httpx.HTTPError):
         return output(sandbox, MOUNT_POINTS).split()
 
 
@@ -120,6 +120,9 @@ def test_a_folder_of_the_host_needs_permission(server, start_server, name, tmp_p
     server.flags = ("--pool", "0")
     server.restart()
     assert "--allow hostPath" in refusal(server, name, at("/mnt/host", name))
+    assert name in server.cli("get", "pv").stdout
+    server.delete("pv", name)
+    assert server.list("pv") == [] and (tmp_path / "file").exists()
 
 
 def test_links_lead_nowhere_else_even_while_they_change(server, name, tmp_path):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from cluster_harness import ServerBeside, call
 from harness import REPO, wait_until
 from manifests import kruise, tiny_pod_template
@@ -46,10 +47,10 @@ def persistent_volume(name, **spec):
     return core("PersistentVolume", name, spec=defaults | spec)
 
 
-def pool(endpoint, name, replicas=0, runtimes=RUNTIMES):
-    template = tiny_pod_template(command=ENDS_ON_REQUEST)
+def pool(endpoint, name, replicas=0, command=ENDS_ON_REQUEST):
+    template = tiny_pod_template(command=command)
     endpoint.apply(
-        kruise("SandboxSet", name, replicas=replicas, runtimes=runtimes, template=template)
+        kruise("SandboxSet", name, replicas=replicas, runtimes=RUNTIMES, template=template)
     )
     wait_until(lambda: endpoint.status("sbs", name).get("availableReplicas", 0) == replicas)
 

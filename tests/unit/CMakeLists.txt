@@ -12,7 +12,8 @@ target_link_libraries(test_support PUBLIC sandbar_base GTest::gtest GTest::gtest
 target_precompile_headers(test_support PRIVATE ${SANDBAR_COMMON_HEADERS} <gtest/gtest.h>)
 
 # One program for each folder of src/, named <folder>_test.
-foreach(folder base net objects store plan controllers manager gateway node agent executor cli)
+foreach(folder base net objects store plan controllers manager gateway node agent executor mounter
+               cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/store/contract_test\\.cc$")
   if(NOT sources)

@@ -11,10 +11,11 @@ from pathlib import Path
 import csi_plugin
 import httpx
 import pytest
+
 from harness import output, read_line, run, wait_until
 from pods import core
 from role_pods import SYSTEM_NAMESPACE, process_of
-from volumes import asking_for, at, persistent_volume, pool, refusal
+from volumes import asking_for, at, persistent_volume, pool, refusal, shared_volume
 
 # The test cluster's values let the mounter read it.
 SECRET = "volume-password"
@@ -124,6 +125,15 @@ def test_a_volume_keeps_to_its_node_and_its_namespace(endpoint, cluster, mounter
     assert "runtimes must include csi" in refusal(endpoint, "base", here)
     endpoint.delete("sbs", name)
     endpoint.cli("delete", "pv", f"{name}-here", f"{name}-far", f"{name}-taken")
+
+
+def test_a_container_that_could_undo_read_only_gets_no_mount(endpoint, cluster, mounter, name):
+    shared_volume(endpoint, name)
+    pool(endpoint, name, replicas=1, command=["unshare", "-Urm", "sleep", "86400"])
+    message = refusal(endpoint, name, at("/data", name, readOnly=True))
+    assert "has left its mount namespace" in message
+    endpoint.delete("sbs", name)
+    endpoint.delete("pvc", name)
 
 
 def test_the_mounter_obeys_only_sandbar(cluster, mounter):
