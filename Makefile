@@ -42,7 +42,9 @@ bench: test-tools build
 	bench/run $(ARGS)
 
 bench-cluster: test-tools build
-	tools/with-cluster python3 -B bench/cluster.py $(ARGS)
+	tools/with-cluster python3 bench/cluster.py $(ARGS)
+	$(if $(ARGS),,tools/with-cluster python3 bench/warm_claims.py)
+	$(if $(ARGS),,tools/with-cluster --no-node python3 bench/batches.py --cluster)
 
 cluster: test-tools build
 	tools/test-cluster status || tools/test-cluster up
