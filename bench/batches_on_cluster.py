@@ -150,14 +150,14 @@ def event_cost(api: KubeApi, pid: int, size: int, count: int) -> float:
     create(api, batch(name, size // 2), SERVED)
     wait_for_pool(api, "allocated", size // 2)
     pods = sorted(p["metadata"]["name"] for p in api.list("pods", f"{PREFIX}/pool-name", SERVED))
-    time.sleep(2)
+    time.sleep(4)
     before, start = cpu_seconds(), time.monotonic()
     # Each pod in turn becomes unready, and then ready again.
     events = count // 2 * 2
     for number in range(events):
         time.sleep(max(0.0, start + number * EVENT_SECONDS - time.monotonic()))
         report(api, pods[number // 2 % size], number % 2 == 1)
-    time.sleep(2)
+    time.sleep(4)
     cost = (cpu_seconds() - before) / events
     print(f"An event in a pool of {size}: {cost * 1e6:.0f} microseconds of the controller's CPU")
     api.delete("bsbx", name, SERVED)

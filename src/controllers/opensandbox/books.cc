@@ -3,12 +3,12 @@
 namespace sandbar::opensandbox {
 namespace {
 
-constexpr size_t kLeisure = 5;
+constexpr size_t kLeisure = 10;
 
 // A look at an object costs in proportion to the pods that it lists, so this bounds the share of
 // time that a stream of events can take.
 Duration patience_for(size_t pods) {
-  return std::min<Duration>(100us * static_cast<int64_t>(pods), 2s);
+  return std::min<Duration>(100us * static_cast<int64_t>(pods), 3s);
 }
 
 std::string controller_uid_of(const Object& pod) { return pod.controller()["uid"].string(); }
