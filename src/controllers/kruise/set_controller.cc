@@ -12,7 +12,6 @@ namespace {
 constexpr size_t kSetWorkers = 3;
 // A large change goes in rounds, each planned afresh, so that an edit takes effect midway.
 constexpr int64_t kMostPerRound = 64;
-constexpr Duration kLossMemory = 2min;
 constexpr std::string_view kFailureCondition = "ReplicaFailure";
 
 constexpr size_t kKeptRevisions = 10;
@@ -195,9 +194,7 @@ Task<Result<>> SetController::record_revision(ObjectPtr set, const Json& bluepri
 void SetController::note_loss(const Key& key) {
   const Time now = context_.executor.now();
   Losses& losses = losses_[key];
-  losses.count = now - losses.last < kLossMemory ? losses.count + 1 : 1;
-  losses.last = now;
-  losses.resume = now + backoff(context_.executor, losses.count);
+  losses.resume = now + backoff(context_.executor, losses.rounds.note(now));
 }
 
 Json SetController::status_of(const Object& set, const std::string& revision,

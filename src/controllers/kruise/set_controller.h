@@ -3,6 +3,7 @@
 #include <map>
 
 #include "controllers/kruise/stock.h"
+#include "plan/losses.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 
@@ -17,8 +18,7 @@ class SetController {
  private:
   // Members that keep dying are replaced more and more slowly.
   struct Losses {
-    int count = 0;
-    Time last;
+    plan::Losses rounds;
     Time resume;
   };
 
