@@ -47,13 +47,21 @@ Task<std::string> await_vault_key(Executor& executor, Store& store, const Cluste
   }
 }
 
+// No controller acts on the absence of these, and older installations lack their CRDs.
+bool is_dispensable(const Kind& kind) {
+  return kind.plural == "checkpoints" || kind.plural == "sandboxupdateops" ||
+         kind.plural == "sandboxsnapshots";
+}
+
 class Connection final : public Cluster {
  public:
   Connection(net::Loop& loop, const ClusterOptions& options, std::unique_ptr<kube::Client> client)
       : loop_(loop),
         options_(options),
         client_(std::move(client)),
-        store_(kube::open_store(loop, *client_, options.sandbox_namespace)),
+        store_(kube::open_store(loop, *client_, options.sandbox_namespace, is_dispensable)),
+        front_store_(kube::open_store(loop, *client_, options.sandbox_namespace,
+                                      [](const Kind&) { return true; })),
         events_(kube::open_events(loop, *store_, "sandbar-" + options.role)),
         ports_(loop, *store_),
         host_(loop, *client_, {options.agent_image, options.agent_pull_policy}),
@@ -62,6 +70,7 @@ class Connection final : public Cluster {
 
   net::Loop& loop() override { return loop_; }
   Store& store() override { return *store_; }
+  Store& front_store() override { return *front_store_; }
   Context context(Caches& caches) override {
     return {loop_, caches, host_, connections_, vault_, *events_, options_.settings};
   }
@@ -92,6 +101,7 @@ class Connection final : public Cluster {
   const ClusterOptions& options_;
   std::unique_ptr<kube::Client> client_;
   std::unique_ptr<Store> store_;
+  std::unique_ptr<Store> front_store_;
   std::unique_ptr<Events> events_;
   OperatorPorts ports_;
   ClusterHost host_;

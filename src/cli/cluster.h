@@ -54,6 +54,9 @@ class Cluster {
   virtual ~Cluster() = default;
   virtual net::Loop& loop() = 0;
   virtual Store& store() = 0;
+  // To which a kind with no CRD has no objects. For the API and the gateway, which remove nothing
+  // on account of an absence, and must serve the other kinds meanwhile.
+  virtual Store& front_store() = 0;
   // `caches` must outlive whatever is made from the result.
   virtual Context context(Caches& caches) = 0;
   // What /readyz says. False at first.

@@ -65,7 +65,7 @@ Task<Result<>> serve_front(const RoleOptions& options, std::vector<OpenPort>& po
   if (!options.certificate_file.empty()) {
     CO_TRY(tls.follow_files(loop, options.certificate_file, options.key_file));
   }
-  Caches caches(loop, cluster.store());
+  Caches caches(loop, cluster.front_store());
   Front front(cluster.context(caches), options.front);
   std::vector<std::unique_ptr<net::HttpServer>> servers;
   for (OpenPort& port : ports) {

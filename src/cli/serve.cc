@@ -39,7 +39,7 @@ Task<Result<>> serve_cluster(const ServeOptions& options, Fd& listener, Cluster&
     CO_TRY_ASSIGN(chosen.api.admin_key, admin_key_of(options, data_dir, cluster.loop()));
   }
   ClusterControllers controllers(cluster, options.controller);
-  Caches caches(cluster.loop(), cluster.store());
+  Caches caches(cluster.loop(), cluster.front_store());
   Front front(cluster.context(caches), chosen);
   co_await caches.wait_synced();
   CO_TRY_ASSIGN(const auto server,

@@ -49,7 +49,10 @@ std::vector<ObjectPtr> Templates::all(const Principal& principal) const {
   std::vector<ObjectPtr> usable;
   for (const Cache* cache : {&sets_, &templates_}) {
     for (const auto& [key, source] : cache->all()) {
-      const bool hidden = cache == &templates_ && sets_.find(key);
+      // Those that a set owns are its past revisions.
+      const bool hidden =
+          cache == &templates_ &&
+          (sets_.find(key) || source->controller()["kind"].text() == kinds::sandbox_set().name);
       if (!hidden && !source->deleting() && principal.may_use(*source)) usable.push_back(source);
     }
   }

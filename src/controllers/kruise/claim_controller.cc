@@ -2,6 +2,7 @@
 
 #include "objects/admission.h"
 #include "objects/kruise.h"
+#include "objects/kruise_changes.h"
 #include "objects/names.h"
 #include "objects/volume_mounts.h"
 
@@ -167,9 +168,8 @@ Task<Result<>> ClaimController::reconcile(Key key) {
     queue_.add_at(key, resume);
     co_return Result<>();
   }
-  Result<> filled;
-  if (set && context_.executor.now() < deadline)
-    filled = co_await fill(claim, set, deadline, progress);
+  // Even if it is too late or the set has gone, since a restart may have left some half claimed.
+  const Result<> filled = co_await fill(claim, set, deadline, progress);
 
   const int64_t wanted = claim->spec()["replicas"].integer();
   const std::string count = fmt::format("claimed {} of {} sandboxes", progress.claimed, wanted);
@@ -228,7 +228,7 @@ Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadli
   };
   const auto still_wanted = [&] {
     const ObjectPtr now = claims_.find(claim->key());
-    return now && now->uid() == claim->uid() && context_.executor.now() < deadline;
+    return order.source && now && now->uid() == claim->uid() && context_.executor.now() < deadline;
   };
   bound_wait();
   Round round(context_.executor, progress.claimed);
@@ -236,7 +236,7 @@ Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadli
   // A restart may have left some between their claim and their start.
   const Index::Objects own = sandboxes_by_owner_.find(claim->uid());
   for (const auto& [key, sandbox] : own) {
-    if (has_started(*sandbox)) continue;
+    if (has_started(*sandbox) || is_being_recycled(*sandbox)) continue;
     round.attempts.spawn(round.track(allocator_.finish(sandbox, order)));
     --missing;
   }

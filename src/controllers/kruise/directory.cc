@@ -123,6 +123,8 @@ Task<Result<ObjectPtr>> Directory::read(std::optional<Key> key, std::string id, 
 }
 
 Task<Result<ObjectPtr>> Directory::read_at(Key key, std::string id) {
+  const std::string_view served = context_.caches.store().only_namespace();
+  if (!served.empty() && key.ns != served) co_return ObjectPtr();
   looked_up_.add();
   Result<ObjectPtr> stored = co_await sandboxes_.refresh(std::move(key));
   if (stored.failed_with(Code::kNotFound)) co_return ObjectPtr();

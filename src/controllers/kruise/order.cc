@@ -16,7 +16,7 @@ void put_all(Json& root, std::initializer_list<std::string_view> path, const Str
 
 void set_end(Object& sandbox, const Order& order, Time now) {
   std::optional<Time> end = order.shutdown_time;
-  if (order.lifetime && has_started(sandbox)) {
+  if (order.lifetime && has_started(sandbox) && !order.is_bespoke()) {
     end = now + *order.lifetime;
   } else if (order.lifetime || order.endless) {
     end = order.ready_by + order.lifetime.value_or(kOrphanTime);

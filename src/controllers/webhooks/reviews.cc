@@ -114,9 +114,11 @@ Json conversion(JsonView request) {
   return response;
 }
 
-// These remove a pod only when it, or its node, is gone already.
+// These remove a pod only when it, its node or its namespace is going already. Kubernetes 1.33
+// deletes a namespace's Sandboxes only after its pods, so a refusal would hold it for ever.
 bool clears_away(std::string_view user) {
-  return user.starts_with("system:node:") ||
+  return user.starts_with("system:node:") || user == "system:kube-controller-manager" ||
+         user == "system:serviceaccount:kube-system:namespace-controller" ||
          user == "system:serviceaccount:kube-system:pod-garbage-collector" ||
          user == "system:serviceaccount:kube-system:node-controller";
 }

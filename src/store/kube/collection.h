@@ -14,6 +14,7 @@ bool is_path_segment(std::string_view name);
 struct Collection {
   const Kind* kind;
   ListOptions selection;
+  bool may_be_missing = false;  // A watch that finds no CRD at its start reports no objects.
 
   // A GET, to whose query more can be appended.
   [[nodiscard]] Request request(std::string verb) const;

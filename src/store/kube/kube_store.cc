@@ -55,10 +55,12 @@ bool shows_patch(const Object& found, Json patch) {
 
 class KubeStore final : public Store {
  public:
-  KubeStore(Executor& executor, Client& client, std::string only_namespace)
+  KubeStore(Executor& executor, Client& client, std::string only_namespace,
+            std::function<bool(const Kind&)> may_be_missing)
       : executor_(executor),
         client_(client),
         only_namespace_(std::move(only_namespace)),
+        may_be_missing_(std::move(may_be_missing)),
         manager_query_("?fieldManager=" +
                        net::percent_encode(cut(client.options().user_agent, '/').first)) {}
 
@@ -162,7 +164,7 @@ class KubeStore final : public Store {
  private:
   [[nodiscard]] Collection collection_of(const Kind& kind, ListOptions options) const {
     if (options.ns.empty()) options.ns = only_namespace_;
-    return {&kind, std::move(options)};
+    return {&kind, std::move(options), may_be_missing_ && may_be_missing_(kind)};
   }
 
   static Request request_for(std::string method, std::string verb, const Kind& kind,
@@ -237,13 +239,16 @@ class KubeStore final : public Store {
   Executor& executor_;
   Client& client_;
   std::string only_namespace_;
+  std::function<bool(const Kind&)> may_be_missing_;
   std::string manager_query_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> open_store(Executor& executor, Client& client, std::string only_namespace) {
-  return std::make_unique<KubeStore>(executor, client, std::move(only_namespace));
+std::unique_ptr<Store> open_store(Executor& executor, Client& client, std::string only_namespace,
+                                  std::function<bool(const Kind&)> may_be_missing) {
+  return std::make_unique<KubeStore>(executor, client, std::move(only_namespace),
+                                     std::move(may_be_missing));
 }
 
 }  // namespace sandbar::kube

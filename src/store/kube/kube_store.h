@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "store/kube/client.h"
@@ -15,9 +16,11 @@ namespace sandbar::kube {
 // and never takes effect twice; if that cannot be found out in time, its error says so. `client`
 // must outlive the store, and the store its watches.
 //
-// Lists and watches that name no namespace keep to `only_namespace`, if there is one.
+// Lists and watches that name no namespace keep to `only_namespace`, if there is one. For a kind
+// that `may_be_missing`, a watch reports no objects until the CRD is installed.
 std::unique_ptr<Store> open_store(Executor& executor, Client& client,
-                                  std::string only_namespace = {});
+                                  std::string only_namespace = {},
+                                  std::function<bool(const Kind&)> may_be_missing = {});
 
 // "/apis/<group>/<version>/namespaces/<ns>/<plural>/<name>", less the parts that are empty.
 std::string path_of(const Kind& kind, const Key& key);

@@ -52,6 +52,10 @@ class Follower {
       for (const Code code : {Code::kInvalid, Code::kTooLarge, Code::kExhausted, Code::kInternal}) {
         if (listing.failed_with(code)) complain(listing.error());
       }
+      if (listing.failed_with(Code::kUnsupported) && collection_.may_be_missing &&
+          !std::exchange(reported_, true)) {
+        deliver(&Watcher::replaced, Listing());
+      }
       unlisted_ = true;
       co_await pause();
       co_return MustList();
@@ -59,6 +63,7 @@ class Follower {
     if (std::exchange(unlisted_, false)) {
       log::info("now following {}", collection_.kind->resource());
     }
+    reported_ = true;
     const uint64_t version = listing->version;
     deliver(&Watcher::replaced, std::move(*listing));
     co_return MayResume{version};
@@ -158,6 +163,7 @@ class Follower {
   std::shared_ptr<Watcher> watcher_;
   int failures_ = 0;  // In a row.
   bool unlisted_ = false;
+  bool reported_ = false;  // The watcher has had a listing.
   QuietLog log_;
   TaskGroup task_;
 };

@@ -83,6 +83,22 @@ TEST_F(KruiseApi, AnImageOrCpuOfItsOwnMakesANewSandbox) {
   EXPECT_EQ(container["resources"].json(), yaml("{limits: {cpu: '2'}, requests: {cpu: 500m}}"));
 }
 
+TEST_F(KruiseApi, ASetsRevisionsAreNotListedAsTemplates) {
+  create_pool(1);
+  ASSERT_EQ(list(kinds::sandbox_template()).items.size(), 1U);
+  EXPECT_EQ(json(call(manager, "GET", "/templates").body).as_array().size(), 1U);
+}
+
+TEST_F(KruiseApi, ALongIdDoesNotReachPastTheNamespaceServed) {
+  create(kruise_object("Sandbox", "box", kPlainTemplate));
+  manager->stall();
+  executor.run_for(1s);
+  manager->line.served = "other";
+  EXPECT_EQ(call(manager, "DELETE", "/sandboxes/default--box").status, 404);
+  manager->line.served = "default";
+  EXPECT_EQ(call(manager, "DELETE", "/sandboxes/default--box").status, 204);
+}
+
 TEST_F(KruiseApi, ACreateThatMayNotCreateWaitsForStock) {
   create_pool(0);
   const Time before = executor.now();

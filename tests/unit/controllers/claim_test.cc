@@ -112,6 +112,33 @@ TEST_F(RemoteClaims, ANewLeaderWithAStaleCacheTakesOnlyWhatIsMissing) {
   EXPECT_EQ(sandboxes(true).size(), 60U);
 }
 
+TEST_F(RemoteClaims, ALeaderThatComesAfterTheDeadlineLeavesNoSandboxHalfClaimed) {
+  fill_pool_and_stop_controllers(0);
+  auto first = std::make_unique<Leader>(*this);
+  executor.run_for(0s);
+  first->claims.start();
+  ask_for(2);
+  executor.run_for(1s);
+  first.reset();
+  executor.run_for(2min);
+  ASSERT_EQ(sandboxes(true).size(), 2U);
+  Leader second(*this);
+  executor.run_for(0s);
+  second.claims.start();
+  executor.run_for(1s);
+  EXPECT_EQ(completion(), "TimeoutReached");
+  EXPECT_EQ(sandboxes(true).size(), 0U);
+}
+
+TEST_F(RemoteClaims, TheTimeThatAChangeInPlaceTakesIsNotPartOfALifetime) {
+  create_pool(1);
+  Object member = *sandboxes(false).at(0);
+  const kruise::Order order{.image = "slow", .lifetime = 30s, .ready_by = executor.now() + 5min};
+  ASSERT_TRUE(succeeds(kruise::sign_over(member, order, replica->context, "me")));
+  EXPECT_EQ(time_of(member.spec()["shutdownTime"]), order.ready_by + 30s);
+  EXPECT_EQ(member.annotation(kruise::kProvisionalAnnotation), "true");
+}
+
 TEST_F(RemoteClaims, AClaimThatWasNeverAdmittedSaysWhatIsWrongAndHoldsUpNoOther) {
   fill_pool_and_stop_controllers(2);
   const StringMap faults{{"claimTimeout", "soon"},

@@ -61,6 +61,7 @@ TEST_F(ReviewsTest, GuardOnlyThePodOfASandboxInUse) {
   EXPECT_EQ(removal("box", "alice"), 403);
   EXPECT_EQ(removal("box", "alice", "eviction"), 429);
   EXPECT_EQ(removal("box", "controller"), 0);
+  EXPECT_EQ(removal("box", "system:serviceaccount:kube-system:namespace-controller"), 0);
   EXPECT_EQ(removal("unrelated", "alice", "eviction"), 0);
   EXPECT_EQ(removal(sandboxes(false).at(0)->name(), "alice", "eviction"), 0);
   remove(kinds::sandbox(), "box");

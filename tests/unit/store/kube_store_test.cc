@@ -168,6 +168,19 @@ class KubeWatch : public ScriptedServer {
                               "\n";
 };
 
+TEST_F(KubeWatch, AKindWithNoCrdIsEmptyOnlyWhereAllowedAndNeverOnceItWasListed) {
+  const Step no_crd{404, "404 page not found"};
+  script = {no_crd, page(5, {{"a", 3}})};
+  EXPECT_EQ(follow(), "=a ");
+  may_be_missing = true;
+  received.clear();
+  script = {no_crd, no_crd, page(5, {{"a", 3}})};
+  EXPECT_EQ(follow(), "= =a ");
+  received.clear();
+  script = {page(5, {{"a", 3}}), no_crd, no_crd};
+  EXPECT_EQ(follow(), "=a ");
+}
+
 TEST_F(KubeWatch, AListAppearsWholeThoughItsPagesExpire) {
   script = {page(3, {{"x", 1}}, "+2"), refusal(410, "Expired"), page(5, {{"b", 2}}, "+2"),
             page(5, {{"a", 4}})};

@@ -48,7 +48,8 @@ class ScriptedServer : public testing::Test, public LoopDriver {
   // Made at first use, from `config` and `options`.
   Store& store() {
     if (!client) client = Client::make(loop, config, options).value();
-    if (!store_) store_ = open_store(loop, *client);
+    if (!store_)
+      store_ = open_store(loop, *client, "", [this](const Kind&) { return may_be_missing; });
     return *store_;
   }
   Result<ObjectPtr> get() { return run(store().get(maps, {"default", "a"})); }
@@ -81,6 +82,7 @@ class ScriptedServer : public testing::Test, public LoopDriver {
   std::deque<Step> script;
   std::vector<Received> received;
   int connections = 0;
+  bool may_be_missing = false;
   CapturedLog log;
   std::unique_ptr<net::HttpServer> server;
   std::unique_ptr<Client> client;

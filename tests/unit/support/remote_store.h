@@ -22,7 +22,9 @@ class RemoteStore final : public Store {
   Callback after_write;
   std::vector<std::string> writes;  // Such as "patch pods".
   size_t reads = 0;
+  std::string served;  // The one namespace, if not empty.
 
+  [[nodiscard]] std::string_view only_namespace() const override { return served; }
   Task<Result<ObjectPtr>> get(const Kind& kind, Key key) override {
     return call(store_.get(kind, std::move(key)), "", kind);
   }

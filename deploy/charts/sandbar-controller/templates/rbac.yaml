@@ -40,7 +40,10 @@ rules:
     resources: [sandboxupdateops]
     verbs: [get, list, watch, update, patch]
   - apiGroups: [agents.kruise.io]
-    resources: [sandboxsets, checkpoints]
+    resources: [sandboxsets]
+    verbs: [get, list, watch, update]  # To note a revision that OpenKruise named.
+  - apiGroups: [agents.kruise.io]
+    resources: [checkpoints]
     verbs: [get, list, watch]
   - apiGroups: [agents.kruise.io]
     resources: [sandboxes/status, sandboxsets/status, sandboxclaims/status, sandboxupdateops/status, checkpoints/status]
