@@ -207,6 +207,9 @@ std::optional<Json> BatchRun::give_up_on(Batch& batch, size_t position) {
   std::string trouble = member["trouble"].string();
   if (!member["pod"].present()) trouble = JsonView(batch.view)["blocked"].text();
   if (!member.present()) trouble = "its batch was scaled down";
+  if (trouble.empty() && state == "Pending" && member["task"]["reason"].text() == "Unreachable") {
+    trouble = member["task"]["message"].text();
+  }
   // That is usual for a moment, while a sandbox starts.
   const bool silent = trouble.empty() && state == "Unknown";
   if (silent) trouble = "its executor does not answer";

@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMostTaskBytes = size_t{512} << 10U;
 // Of an object's 1.5 MiB. The rest is for annotations and the results' messages.
 constexpr size_t kSpecAndResultsRoom = size_t{1} << 20U;
+// Each patch is checked on a copy of its template, and meanwhile nothing else is served.
+constexpr size_t kMostPatchedBytes = size_t{64} << 20U;
 constexpr size_t kTaskRecordBytes = 224;
 // Less the receipt and the keys of our annotations.
 constexpr size_t kAnnotationRoom = size_t{255} << 10U;
@@ -44,12 +46,16 @@ Result<> check_member_template(Json source, std::string_view path, Rigour rigour
 }
 
 // How many indexes differ: those with a patch, and one without if there is any.
-Result<size_t> distinct_shards(const Object& batch, std::string_view field) {
+Result<size_t> distinct_shards(const Object& batch, std::string_view source, std::string_view field) {
   const JsonView patches = batch.spec()[field];
   if (patches.present() && !patches.json().is_array()) {
     return fail(Code::kInvalid, "spec.{}: must be a list of patches", field);
   }
   const size_t count = patches.items().size();
+  const size_t most = std::min<size_t>(kMostPods, kMostPatchedBytes / to_json(batch.spec()[source].json()).size());
+  if (count > most) {
+    return fail(Code::kInvalid, "spec.{}: at most {} fit a spec.{} of this size; split the batch", field, most, source);
+  }
   return count + (std::cmp_less(count, batch.spec()["replicas"].integer()) ? 1 : 0);
 }
 
@@ -60,7 +66,7 @@ Result<> check_own_pods(const Object& batch, Rigour rigour) {
   if (batch.name().size() > kLongestOwnerName) {
     return fail(Code::kInvalid, "metadata.name: must be at most 63 characters, to fit in a label");
   }
-  TRY_ASSIGN(const size_t shards, distinct_shards(batch, "shardPatches"));
+  TRY_ASSIGN(const size_t shards, distinct_shards(batch, "template", "shardPatches"));
   for (size_t index = 0; index < shards; ++index) {
     TRY_ASSIGN(Json source, pod_template_of(batch, index));
     const bool has_patch = batch.spec()["shardPatches"].at(index).present();
@@ -77,7 +83,7 @@ Result<> check_tasks(const Object& batch) {
     return fail(Code::kInvalid, "spec.taskResourcePolicyWhenCompleted: {} is not Retain or Release",
                 quote(policy));
   }
-  TRY_ASSIGN(const size_t shards, distinct_shards(batch, "shardTaskPatches"));
+  TRY_ASSIGN(const size_t shards, distinct_shards(batch, "taskTemplate", "shardTaskPatches"));
   if (!has_tasks(batch)) {
     if (batch.spec()["shardTaskPatches"].items().empty()) return {};
     return fail(Code::kInvalid, "spec.shardTaskPatches: there is no spec.taskTemplate to patch");
@@ -169,13 +175,17 @@ Result<> check_pool_with(const Object& pool, Rigour rigour) {
 Result<> check_batch(const Object& batch) { return check_batch_with(batch, Rigour::kShape); }
 Result<> check_pool(const Object& pool) { return check_pool_with(pool, Rigour::kShape); }
 
-Result<> admit(const Kind& kind, Object& object, const Object* /*before*/) {
+Result<> admit(const Kind& kind, Object& object, const Object* before) {
   if (&kind == &snapshot_kind()) return not_supported("kind", "snapshots");
   if (&kind == &pool_kind()) {
     TRY(restart_config_of(object));
     return check_pool_with(object, Rigour::kEveryField);
   }
   if (object.spec()["pause"].flag()) return not_supported("spec.pause", "pausing");
+  // Most writes are the controller's, to annotations.
+  if (before != nullptr && before->spec().json() == object.spec().json()) {
+    return check_annotation_room(object);
+  }
   return check_batch_with(object, Rigour::kEveryField);
 }
 

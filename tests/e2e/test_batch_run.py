@@ -135,6 +135,14 @@ def test_a_sandbox_that_cannot_start_fails_its_task_alone_until_a_retry(server, 
     assert [result["exitCode"] for result in results_in(folder)] == [0, 0]
 
 
+def test_a_task_whose_executor_never_listens_is_given_up(server, name):
+    template = pod_of(box("task-executor", command=["sleep", "86400"]))
+    with applied(server, "Pool", name, template=template, capacitySpec=capacity(1)):
+        done = batch(server, "-p", name, "--patience", "0s", "--", "true")
+    assert done.returncode == 1
+    assert "GivenUp: no task executor listens" in done.stdout
+
+
 def test_a_terminal_gets_a_progress_bar_and_a_finished_command_runs_anew(server, tmp_path):
     near, far = pty.openpty()
     with start(server, "-c", "2", "--", "true", stderr=far) as run:

@@ -125,16 +125,19 @@ Task<Result<>> BatchController::choose_pool(Look& look) {
     chosen = profile ? plan::choose_pool(*batch, pools, *profile)
                      : profile.error().within("ConfigMap " + source.to_string());
   }
-  if (!chosen) {
-    const Time now = context_.executor.now();
-    books_.queues.batches.add_at(batch->key(), now + kChoiceRetry);
-    const Trouble unfit{"NoPoolFits", chosen.error().message};
-    co_return co_await write_status(look, status_with(*batch, blocked_by(unfit), now));
+  if (chosen) {
+    Json change = conditional_patch_of(*batch);
+    place(change, {"spec", "poolRef"}) = *chosen;
+    const auto written = co_await books_.batches.patch(batch->key(), std::move(change));
+    if (written) co_return Result<>();
+    if (!written.failed_with(Code::kInvalid)) co_return written.error();
+    // The pool's name counts toward the room in the batch's annotations.
+    chosen = written.error().within("pool " + *chosen);
   }
-  Json change = conditional_patch_of(*batch);
-  place(change, {"spec", "poolRef"}) = *chosen;
-  CO_TRY(co_await books_.batches.patch(batch->key(), std::move(change)));
-  co_return Result<>();
+  const Time now = context_.executor.now();
+  books_.queues.batches.add_at(batch->key(), now + kChoiceRetry);
+  const Trouble unfit{"NoPoolFits", chosen.error().message};
+  co_return co_await write_status(look, status_with(*batch, blocked_by(unfit), now));
 }
 
 // Before the replacement, after which nothing would show the loss.

@@ -9,8 +9,6 @@ constexpr Duration kFirstPoll = 25ms;
 constexpr Duration kSlowestPoll = 2s;
 // An executor that is silent for less may only be starting.
 constexpr Duration kSilenceToReport = 5s;
-// An executor gives a task 10 s between SIGTERM and SIGKILL.
-constexpr Duration kStopTime = 30s;
 
 // Pauses that double.
 class Pace {

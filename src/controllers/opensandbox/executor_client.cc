@@ -11,6 +11,9 @@ constexpr Duration kExecutorCallTime = 5s;
 constexpr Duration kLongPollTime = 25s;
 constexpr size_t kMostTaskListBytes = 2 * task_protocol::kMostBodyBytes;
 constexpr size_t kMostRevisionBytes = 128;
+// Of each text in a task's record, which is held in memory for thousands of tasks.
+constexpr size_t kMostReportedBytes = 256;
+constexpr Duration kRemovalPause = 250ms;
 
 Task<Result<net::Response>> exchange_with(Context context, ObjectPtr pod, net::RequestHead request,
                                           std::string body) {
@@ -69,6 +72,27 @@ Task<Result<TaskList>> set_tasks(Context context, ObjectPtr pod, JsonArray tasks
                        to_json(std::move(tasks)), kExecutorCallTime);
 }
 
+Task<Result<>> remove_tasks_of(Context context, ObjectPtr pod, std::string owner) {
+  const auto is_left = [&owner](JsonView task) { return task["owner"].text() == owner; };
+  const Time deadline = context.executor.now() + kStopTime;
+  for (;;) {
+    Result<TaskList> list = co_await get_tasks(context, pod, "");
+    if (list.failed_with(Code::kRefused)) co_return Result<>();
+    if (list && std::ranges::any_of(list->tasks, is_left)) {
+      JsonArray others;
+      for (const JsonView task : list->tasks) {
+        if (!is_left(task) && !task["deletionTimestamp"].present()) others.push_back(task.json());
+      }
+      list = co_await set_tasks(context, pod, std::move(others));
+    }
+    if (list && std::ranges::none_of(list->tasks, is_left)) co_return Result<>();
+    if (context.executor.now() >= deadline) {
+      co_return list ? fail(Code::kTimeout, "its last task does not stop") : list.error();
+    }
+    co_await sleep_for(context.executor, kRemovalPause);
+  }
+}
+
 JsonView find_task(const TaskList& list, std::string_view name, std::string_view owner) {
   for (const JsonView task : list.tasks) {
     const std::string_view own = task["owner"].text();
@@ -82,9 +106,9 @@ TaskRecord as_reported(TaskRecord record, JsonView task) {
   const JsonView status = task["processStatus"];
   const JsonView ended = status["terminated"];
   const JsonView told = ended.present() ? ended : status["waiting"];
-  record.container = task["container"].text(record.container);
-  record.reason = told["reason"].text();
-  record.message = told["message"].text();
+  record.container = task["container"].text(record.container).substr(0, kMostReportedBytes);
+  record.reason = told["reason"].text().substr(0, kMostReportedBytes);
+  record.message = told["message"].text().substr(0, kMostReportedBytes);
   if (ended["exitCode"].json().is_int64()) {
     record.exit_code = ended["exitCode"].integer();
     record.state = record.exit_code == 0 ? State::kSucceed : State::kFailed;

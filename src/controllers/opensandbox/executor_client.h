@@ -9,6 +9,9 @@
 // listens, with kInvalid if it refuses the tasks for good, and otherwise with kUnavailable.
 namespace sandbar::opensandbox {
 
+// An executor gives a task 10 s between SIGTERM and SIGKILL.
+inline constexpr Duration kStopTime = 30s;
+
 struct TaskList {
   JsonArray tasks;
   std::string revision;  // Empty from upstream's executor, which cannot wait for a change.
@@ -17,6 +20,9 @@ struct TaskList {
 // With `after`, a revision, the answer waits for the next change.
 Task<Result<TaskList>> get_tasks(Context context, ObjectPtr pod, std::string_view after);
 Task<Result<TaskList>> set_tasks(Context context, ObjectPtr pod, JsonArray tasks);
+
+// Stops and removes every task that `owner` left. Succeeds once none is listed, or nothing listens.
+Task<Result<>> remove_tasks_of(Context context, ObjectPtr pod, std::string owner);
 
 // Absent if the list has no such task. Upstream's executor keeps no owners.
 JsonView find_task(const TaskList& list, std::string_view name, std::string_view owner);

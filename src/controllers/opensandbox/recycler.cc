@@ -1,6 +1,7 @@
 #include "controllers/opensandbox/recycler.h"
 
 #include "controllers/agent.h"
+#include "controllers/opensandbox/executor_client.h"
 #include "controllers/waves.h"
 #include "plan/recycling.h"
 
@@ -90,7 +91,7 @@ Task<Result<>> Recycler::reconcile(Key key) {
   Result<> failure;
   std::vector<Task<Result<>>> work;
   work.reserve(jobs.size());
-  for (Job& job : jobs) work.push_back(carry_out(job, failure));
+  for (Job& job : jobs) work.push_back(carry_out(*book, holder, job, failure));
   CO_TRY(co_await run_in_waves(context_.executor, std::move(work), kRecycledAtOnce));
   for (Job& job : jobs) {
     if (!job.leaves) continue;
@@ -124,14 +125,20 @@ Task<Result<BatchViewPtr>> Recycler::batch_behind(Key pool, std::string holder, 
 }
 
 // One pod's failure must not hold up the others, so it goes to `failure`.
-Task<Result<>> Recycler::carry_out(Job& job, Result<>& failure) {
+Task<Result<>> Recycler::carry_out(const PoolBook& book, std::string holder, Job& job, Result<>& failure) {
   if (!job.pod || job.pod->deleting()) co_return Result<>();
-  const PodAddress address = address_of(*job.pod, context_.vault);
-  if (job.leaves && !address.agent_secret.empty()) {
-    // An agent that was not restarted still obeys the last batch's token.
-    Json lock = JsonObject{{"accessToken", random_name(context_.executor, 32)}};
-    job.leaves = (co_await init_agent(context_, address, std::move(lock))).has_value();
-    if (!job.leaves) job.step = {plan::RecycleAction::kDelete, "its agent does not answer"};
+  if (job.leaves) {
+    const Result<> clean = co_await disown(job.pod, holder);
+    if (!clean) {
+      job.leaves = false;
+      // That took time, in which an earlier look may have let the pod go to another batch.
+      const auto pool = co_await books_.pools.refresh(book.pool->key());
+      if (!pool) failure = pool.error();
+      if (!pool || std::ranges::count(book.ledger.holding(holder).grants, job.grant) == 0) {
+        co_return Result<>();
+      }
+      job.step = {plan::RecycleAction::kDelete, clean.error().message};
+    }
   }
   Result<> outcome;
   if (job.step.action == plan::RecycleAction::kRestart) {
@@ -145,6 +152,20 @@ Task<Result<>> Recycler::carry_out(Job& job, Result<>& failure) {
   }
   if (!outcome) failure = outcome;
   co_return Result<>();
+}
+
+Task<Result<>> Recycler::disown(ObjectPtr pod, std::string holder) {
+  const PodAddress address = address_of(*pod, context_.vault);
+  if (!address.agent_secret.empty()) {
+    // An agent that was not restarted still obeys the last batch's token.
+    Json lock = JsonObject{{"accessToken", random_name(context_.executor, 32)}};
+    const Result<> locked = co_await init_agent(context_, address, std::move(lock));
+    if (!locked) co_return fail(Code::kUnavailable, "its agent does not answer");
+  }
+  if (!runs_tasks(pod->json())) co_return Result<>();
+  // A batch clears its tasks away, unless its user handed the pod back or forced its deletion.
+  std::string batch_uid(cut(holder, '.').first);
+  co_return co_await remove_tasks_of(context_, std::move(pod), std::move(batch_uid));
 }
 
 Task<Result<>> Recycler::restart(const Job& job) {

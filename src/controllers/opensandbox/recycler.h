@@ -23,7 +23,9 @@ class Recycler {
 
   // Null once the batch has gone, or moved to another pool.
   Task<Result<BatchViewPtr>> batch_behind(Key pool, std::string holder, Key batch);
-  Task<Result<>> carry_out(Job& job, Result<>& failure);
+  Task<Result<>> carry_out(const PoolBook& book, std::string holder, Job& job, Result<>& failure);
+  // Rids a pod that is to be used again of its last batch's token and task.
+  Task<Result<>> disown(ObjectPtr pod, std::string holder);
   Task<Result<>> restart(const Job& job);
 
   Context context_;

@@ -255,6 +255,26 @@ TEST_F(Batches, AStarChoosesAPoolOnce) {
   EXPECT_EQ(members("a"), kept);
 }
 
+TEST_F(Batches, AStarSaysWhenItsPoolsNameLeavesNoRoom) {
+  add_pool({0, 0, 0, 10'000});
+  add_batch("a", "replicas: 9000, poolRef: '*'");
+  EXPECT_TRUE(mentions(condition(batch("a")), "NoPoolFits: pool pool: "));
+  EXPECT_TRUE(mentions(condition(batch("a")), "split the batch"));
+}
+
+TEST_F(Batches, TheWorkOfCheckingPatchesIsBounded) {
+  const auto patched = [](size_t word_bytes, size_t patches) {
+    Object object = manifest(batch_kind(), "a", pod_template());
+    place(object.json(), {"spec", "taskTemplate", "spec", "process", "command"}) =
+        JsonArray(1, Json(std::string(word_bytes, 'x')));
+    place(object.json(), {"spec", "shardTaskPatches"}) = JsonArray(patches, Json(JsonObject()));
+    return object;
+  };
+  EXPECT_TRUE(check_batch(patched(400'000, 2)));
+  EXPECT_TRUE(fails(check_batch(patched(400'000, 200)), Code::kInvalid, "at most 167 fit"));
+  EXPECT_TRUE(fails(check_batch(patched(1, 10'001)), Code::kInvalid, "at most 10000 fit"));
+}
+
 TEST_F(Batches, RefusalsNameTheField) {
   const std::string own = pod_template() + ", ";
   const std::string task = own + "taskTemplate: {spec: {process: {command: [a]}}}, ";

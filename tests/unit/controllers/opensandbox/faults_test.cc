@@ -11,7 +11,7 @@ class Storm : public BatchWorld {
  public:
   Storm(unsigned seed, std::string_view recycle) : random_(seed), recycle_(recycle) {
     leader.reset();
-    create(pool_manifest("pool", {1, 3, 2, 6}, recycle));
+    create(pool_manifest("pool", {1, 3, 2, 6}, recycle, "task-executor:0"));
     Watcher watcher;
     watcher.replaced = [](const Listing&) {};
     watcher.written = [this](const ObjectPtr& batch) { judge(*batch); };
@@ -99,7 +99,7 @@ class Storm : public BatchWorld {
       std::ignore = executor.finish(store->remove(kinds::pod(), victim->key(), {}));
     } else {
       patch(pool_kind(), "pool",
-            yaml(pod_template(fmt::format("img{}", below(2))).insert(0, "spec: {") + "}"));
+            yaml(pod_template(fmt::format("task-executor:{}", below(2))).insert(0, "spec: {") + "}"));
     }
   }
 

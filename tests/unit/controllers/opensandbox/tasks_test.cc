@@ -1,6 +1,7 @@
 #include "base/digest.h"
 #include "base/encoding.h"
 #include "controllers/opensandbox/batch_world.h"
+#include "controllers/opensandbox/executor_client.h"
 
 namespace sandbar::opensandbox {
 namespace {
@@ -133,6 +134,35 @@ TEST_F(Tasks, OneThatCannotBeStoppedCostsItsPod) {
   run(40s);
   EXPECT_FALSE(batch("a"));
   EXPECT_FALSE(pod(std::string(used->name())));
+}
+
+TEST_F(Tasks, OneThatItsBatchLeftBehindDoesNotReachTheNextBatch) {
+  add_pool({0, 3, 3, 3}, "Noop", "task-executor");
+  add_batch("a", "replicas: 3, poolRef: pool, " + task(600));
+  const std::vector<std::string> used = members("a");
+  const std::array machines{&machine(0), &machine(1)};
+  annotate(batch_kind(), "a", kReleaseAnnotation, Json(fmt::format(R"({{"pods":["{}"]}})", used[0])));
+  EXPECT_TRUE(machines[0]->tasks.empty());
+  EXPECT_EQ(machines[1]->tasks.size(), 1);
+  EXPECT_EQ(pool_counts(), "3 2 1 3");
+
+  host.silent.emplace(pod(used[2])->uid());
+  leader.reset();
+  patch(batch_kind(), "a", yaml("{metadata: {finalizers: []}}"));
+  remove(batch_kind(), "a");
+  restart();
+  run(1min);
+  ASSERT_TRUE(pod(used[1]));
+  EXPECT_TRUE(machines[1]->tasks.empty());
+  EXPECT_FALSE(pod(used[2]));
+  EXPECT_EQ(pool_counts(), "3 0 3 3");
+}
+
+TEST_F(Tasks, ALongReportIsNotHeldInMemory) {
+  const std::string text(100'000, 'x');
+  Json report = JsonObject{{"container", text}};
+  place(report, {"processStatus", "waiting"}) = JsonObject{{"reason", text}, {"message", text}};
+  EXPECT_LT(to_json(as_reported({}, report).json()).size(), 1000);
 }
 
 TEST_F(Tasks, APodWithNoExecutorSaysSoAndDelaysNoDeletion) {
