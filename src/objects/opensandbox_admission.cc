@@ -46,15 +46,18 @@ Result<> check_member_template(Json source, std::string_view path, Rigour rigour
 }
 
 // How many indexes differ: those with a patch, and one without if there is any.
-Result<size_t> distinct_shards(const Object& batch, std::string_view source, std::string_view field) {
+Result<size_t> distinct_shards(const Object& batch, std::string_view source,
+                               std::string_view field) {
   const JsonView patches = batch.spec()[field];
   if (patches.present() && !patches.json().is_array()) {
     return fail(Code::kInvalid, "spec.{}: must be a list of patches", field);
   }
   const size_t count = patches.items().size();
-  const size_t most = std::min<size_t>(kMostPods, kMostPatchedBytes / to_json(batch.spec()[source].json()).size());
+  const size_t most =
+      std::min<size_t>(kMostPods, kMostPatchedBytes / to_json(batch.spec()[source].json()).size());
   if (count > most) {
-    return fail(Code::kInvalid, "spec.{}: at most {} fit a spec.{} of this size; split the batch", field, most, source);
+    return fail(Code::kInvalid, "spec.{}: at most {} fit a spec.{} of this size; split the batch",
+                field, most, source);
   }
   return count + (std::cmp_less(count, batch.spec()["replicas"].integer()) ? 1 : 0);
 }

@@ -125,7 +125,8 @@ Task<Result<BatchViewPtr>> Recycler::batch_behind(Key pool, std::string holder, 
 }
 
 // One pod's failure must not hold up the others, so it goes to `failure`.
-Task<Result<>> Recycler::carry_out(const PoolBook& book, std::string holder, Job& job, Result<>& failure) {
+Task<Result<>> Recycler::carry_out(const PoolBook& book, std::string holder, Job& job,
+                                   Result<>& failure) {
   if (!job.pod || job.pod->deleting()) co_return Result<>();
   if (job.leaves) {
     const Result<> clean = co_await disown(job.pod, holder);

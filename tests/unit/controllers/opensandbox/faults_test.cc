@@ -98,8 +98,9 @@ class Storm : public BatchWorld {
           std::next(pods_.begin(), static_cast<int>(below(pods_.size())))->second;
       std::ignore = executor.finish(store->remove(kinds::pod(), victim->key(), {}));
     } else {
-      patch(pool_kind(), "pool",
-            yaml(pod_template(fmt::format("task-executor:{}", below(2))).insert(0, "spec: {") + "}"));
+      patch(
+          pool_kind(), "pool",
+          yaml(pod_template(fmt::format("task-executor:{}", below(2))).insert(0, "spec: {") + "}"));
     }
   }
 

@@ -141,7 +141,8 @@ TEST_F(Tasks, OneThatItsBatchLeftBehindDoesNotReachTheNextBatch) {
   add_batch("a", "replicas: 3, poolRef: pool, " + task(600));
   const std::vector<std::string> used = members("a");
   const std::array machines{&machine(0), &machine(1)};
-  annotate(batch_kind(), "a", kReleaseAnnotation, Json(fmt::format(R"({{"pods":["{}"]}})", used[0])));
+  annotate(batch_kind(), "a", kReleaseAnnotation,
+           Json(fmt::format(R"({{"pods":["{}"]}})", used[0])));
   EXPECT_TRUE(machines[0]->tasks.empty());
   EXPECT_EQ(machines[1]->tasks.size(), 1);
   EXPECT_EQ(pool_counts(), "3 2 1 3");
