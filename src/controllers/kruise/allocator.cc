@@ -27,6 +27,14 @@ Result<> check_hope(const Object& sandbox) {
               sandbox.status()["message"].text("its containers ended"));
 }
 
+// On a cluster our writes pass no webhook, and a change that cannot be made would cost a member.
+Result<> tailor_in_place(Object& member, const Order& order) {
+  if (!order.is_bespoke()) return {};
+  const Json before = member.spec()["template"]["spec"].json();
+  tailor(place(member.json(), {"spec"}), order);
+  return check_same_class(before, member.spec()["template"]["spec"]);
+}
+
 metrics::Counter claim_counter(const std::string& source) {
   return {"sandbar_claims_total", "Sandboxes that were given an owner", {{"source", source}}};
 }
@@ -123,10 +131,11 @@ Task<Result<ObjectPtr>> Allocator::win_member(const Order& order, const Json& bl
       place(taken.json(), {"spec", "template"}) = JsonView(blueprint)["template"].json();
       erase(taken.json(), {"spec", "templateRef"});
     }
-    if (order.is_bespoke()) tailor(place(taken.json(), {"spec"}), order);
-    if (auto signed_over = sign_over(taken, order, context_, picker_.name()); !signed_over) {
+    Result<> prepared = tailor_in_place(taken, order);
+    if (prepared) prepared = sign_over(taken, order, context_, picker_.name());
+    if (!prepared) {
       picker_.put_back(member->key());
-      co_return signed_over.error();
+      co_return prepared.error();
     }
     const std::string lock(taken.annotation(kLockAnnotation));
     Result<ObjectPtr> written = co_await sandboxes_.update(std::move(taken));

@@ -72,11 +72,18 @@ TEST_F(KruiseApi, MetadataBecomesAnnotationsAndLabels) {
   }
 }
 
-TEST_F(KruiseApi, AnImageOrCpuOfItsOwnMakesANewSandbox) {
+TEST_F(KruiseApi, CpuThatAMemberCannotTakeInPlaceIsRefusedBeforeAnyWrite) {
   create_pool(1);
-  const std::string member(sandboxes(false).at(0)->uid());
+  const net::Response refused = make_with("E/cpu-limit: '2'");
+  EXPECT_EQ(refused.status, 400);
+  EXPECT_NE(refused.body.find("QoS class"), std::string::npos);
+  EXPECT_TRUE(manager->line.writes.empty());
+  id_in(make_with("E/create-on-no-stock: 'false'"));
+}
+
+TEST_F(KruiseApi, ASandboxMadeForWantOfStockHasTheImageAndCpuAskedFor) {
+  create_pool(0);
   id_in(make_with("E/image: other, E/cpu-request: 500m, E/cpu-limit: '2'"));
-  EXPECT_EQ(sandboxes(false).at(0)->uid(), member);
   const ObjectPtr made = sandboxes(true).at(0);
   const JsonView container = made->spec()["template"]["spec"]["containers"].at(0);
   EXPECT_EQ(container["image"].text(), "other");
