@@ -19,12 +19,7 @@ run: build
 
 test: test-tools build
 	tools/cmake --build --preset release
-	tools/lint
-	@mkdir -p build/Testing/Temporary
-	tools/isolated ctest --test-dir build --output-on-failure --no-tests=error
-	tools/isolated pytest tests/agent
-	tools/e2e
-	tools/e2e --cluster
+	tools/check
 
 lint: test-tools configure
 	tools/lint
@@ -40,6 +35,8 @@ test-vm: test-tools build
 bench: test-tools build
 	tools/cmake --build --preset release
 	bench/run $(ARGS)
+	tools/isolated python3 -B bench/batches.py
+	tools/isolated python3 -B bench/upgrades.py
 
 bench-cluster: test-tools build
 	tools/with-cluster python3 bench/cluster.py $(ARGS)

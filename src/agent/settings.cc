@@ -94,7 +94,8 @@ Result<> Settings::admit_signed(const net::RequestHead& request, Time now) const
 
 Result<> Settings::init(std::string_view body) {
   TRY_ASSIGN(const Json json, parse_message(body, R"({"accessToken": "", "envVars": {"*": ""},
-                                                     "defaultUser": "", "defaultWorkdir": ""})"));
+                                                     "defaultUser": "", "defaultWorkdir": "",
+                                                     "ended": true})"));
   const JsonView message(json);
   StringMap variables = message["envVars"].present() ? message["envVars"].string_map() : variables_;
   TRY(check_variables(variables));
@@ -103,6 +104,7 @@ Result<> Settings::init(std::string_view body) {
   token_ = std::string(message["accessToken"].text(token_));
   user_ = std::string(message["defaultUser"].text(user_));
   workdir_ = std::string(message["defaultWorkdir"].text(workdir_));
+  ended_ = ended_ || message["ended"].flag();
   initialized_ = true;
   return {};
 }

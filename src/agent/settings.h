@@ -41,6 +41,8 @@ class Settings {
   // A field that `body` leaves out keeps its value.
   Result<> init(std::string_view body);
   [[nodiscard]] bool initialized() const { return initialized_; }
+  // Whether the host has said that the sandbox is killed.
+  [[nodiscard]] bool ended() const { return ended_; }
 
   // An empty name is the default user.
   [[nodiscard]] Result<Caller> caller(std::string_view name) const;
@@ -58,6 +60,7 @@ class Settings {
   StringMap environment_;
   std::string init_digest_;
   bool initialized_ = false;
+  bool ended_ = false;
   std::string token_;
   StringMap variables_;
   std::string container_user_;

@@ -129,8 +129,7 @@ Result<> run_batches(BatchOptions options) {
   TRY_ASSIGN(net::AsyncFd signals, net::AsyncFd::adopt(loop, std::move(caught)));
   BatchReport report(loop, journal, rows.size(), options.quiet);
   BatchRun run(loop, client, journal, report, rows, options.run);
-  const Result<> ran =
-      run_to_end(loop, first_of(loop, until_interrupted(std::move(signals)), run.run()));
+  Result<> ran = run_to_end(loop, first_of(loop, until_interrupted(std::move(signals)), run.run()));
   if (!ran && journal.batches().empty() && journal.results().empty()) {
     journal.abandon();
     return ran;

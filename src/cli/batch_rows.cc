@@ -177,7 +177,8 @@ Result<> set_row_field(BatchRow& row, std::string_view name, JsonView value) {
     const double seconds = value.json().is_number()
                                ? value.json().to_number<double>()
                                : parse_number<double>(trim(value.text())).value_or(-1);
-    if (!(seconds >= 0 && seconds <= INT32_MAX) || seconds != static_cast<int32_t>(seconds)) {
+    const bool in_range = seconds >= 0 && seconds <= INT32_MAX;  // Which NaN is not.
+    if (!in_range || seconds != static_cast<int32_t>(seconds)) {
       return fail(Code::kInvalid, "timeoutSeconds must be a whole number, and is {}",
                   to_json(value.json()));
     }

@@ -1,5 +1,7 @@
 #include "manager/sandbox_api.h"
 
+#include "controllers/agent.h"
+#include "controllers/kruise/blueprint.h"
 #include "net/http_client.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
@@ -7,6 +9,7 @@
 namespace sandbar::manager {
 namespace {
 
+constexpr Duration kFarewellTime = 1s;
 constexpr int kMostConflicts = 8;
 constexpr Duration kBrowserTime = 10s;
 constexpr size_t kMostBrowserReplyBytes = size_t{16} << 10U;
@@ -151,6 +154,13 @@ Task<Reply> SandboxApi::kill(int tries, Request& request) {
       co_return co_await kill(tries - 1, request);
     }
     CO_TRY(marked);
+  }
+  if (!ended && directory_.replicated() && !kruise::lacks_own_agent(*sandbox)) {
+    // Gateways keep its route until their watches tell them, and its pod may run for longer still.
+    Json farewell = JsonObject{{"ended", true}};
+    std::ignore = co_await with_timeout(
+        context_.executor, kFarewellTime, "",
+        init_agent(context_, pod_address_of(*sandbox, context_.vault), std::move(farewell)));
   }
   if (ended && request.manner == Manner::kE2b) co_return no_such_sandbox(request.arguments.at(0));
   co_return net::Response{.status = 204};

@@ -48,6 +48,13 @@ def test_the_token_does_not_open_the_hosts_routes(agent):
         assert agent.request(method, target).status == 401, target
 
 
+def test_an_ended_agent_serves_nothing_even_after_another_init(agent):
+    assert agent.request("POST", "/init", '{"ended": true}', HOST).status == 204
+    agent.init(envVars={"A": "1"})
+    for target in ["/health", "/envs", "/files?path=/etc/passwd"]:
+        assert agent.request("GET", target).status == 502
+
+
 def test_init_can_be_repeated_and_keeps_what_it_leaves_out(agent):
     agent.init(envVars={"A": "1"})
     assert agent.request("POST", "/init", '{"defaultUser": "root"}', HOST).status == 204

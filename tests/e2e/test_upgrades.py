@@ -4,6 +4,7 @@ import json
 
 import pytest
 from e2b import Sandbox
+
 from harness import BUSYBOX_IMAGE, build_image, output, wait_until
 from manifests import kruise, tiny_pod_template
 from volumes import RUNTIMES, shared_volume
@@ -313,7 +314,8 @@ def test_an_upgrade_resumes_after_a_crash_and_rollout_status_tells_of_it(
     [(box, sandbox)] = fleet.in_use().items()
     work = output(sandbox, DIGESTS)
     # Each hook hangs the first time, and the second run must end the first.
-    once = "[ -e /tmp/{0} ] || {{ touch /tmp/{0}; exec sleep 54321; }}; ! ps | grep -q '[s]leep 54321$' && "
+    once = "[ -e /tmp/{0} ] || {{ touch /tmp/{0}; exec sleep 54321; }}; "
+    once += "! ps | grep -q '[s]leep 54321$' && "
     hooks = {
         "preUpgrade": hook(once.format("a") + BACKUP),
         "postUpgrade": hook(once.format("b") + RESTORE),

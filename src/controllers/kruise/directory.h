@@ -30,6 +30,7 @@ class Directory {
 
   Directory(const Context& context, bool replicated);
 
+  [[nodiscard]] bool replicated() const { return replicated_; }
   // From the cache.
   [[nodiscard]] ObjectPtr find(std::string_view id) const { return ids_.find(id); }
   // Reads only if the cache does not show that the sandbox has started. For any stranger's request.

@@ -112,6 +112,11 @@ std::string resize_trouble(const Object& pod) {
   return pod.status()["resize"].text() == "Infeasible" ? "resize: Infeasible" : "";
 }
 
+bool is_resizing(const Object& pod) {
+  return condition_holds(pod.status(), "Ready") && !shows_its_spec(pod) &&
+         resize_trouble(pod).empty();
+}
+
 // One write. Gives whether it changed more than the pod's record of its revision.
 Task<Result<bool>> apply_change(const Context& context, SandboxPods& pods, ObjectPtr sandbox,
                                 ObjectPtr pod) {
@@ -130,6 +135,8 @@ Task<Result<bool>> apply_change(const Context& context, SandboxPods& pods, Objec
       co_return true;
     }
   }
+  // A kubelet fails a resize whose container is replaced under it.
+  if (changed.spec().json() == pod->spec().json() && is_resizing(*pod)) co_return true;
   take_images(changed, wanted);
   const bool real = changed.spec().json() != pod->spec().json();
   mark_revision(changed, *sandbox, blueprint);

@@ -1,12 +1,14 @@
 #include "controllers/kruise/stock.h"
 
 #include "objects/kruise.h"
+#include "objects/kruise_changes.h"
 
 namespace sandbar::kruise {
 namespace {
 
 std::optional<Stock::Spot> spot_of(const Object& sandbox) {
-  if (!is_pooled(sandbox)) return std::nullopt;
+  // One that is coming back would count as starting, and be the first that a full pool sheds.
+  if (!is_pooled(sandbox) || is_being_recycled(sandbox)) return std::nullopt;
   Stock::Spot spot{std::string(sandbox.label(kRevisionLabel))};
   // The Sandbox controller removes what is past its time.
   const State state = state_of(sandbox, Time::min());

@@ -8,6 +8,7 @@ import subprocess
 
 import httpx
 import pytest
+
 from harness import SANDBAR, sandbar, wait_until
 
 

@@ -2,6 +2,7 @@
 
 import httpx
 from e2b import Sandbox
+
 from harness import output, wait_until
 from manifests import kruise, tiny_pod_template
 

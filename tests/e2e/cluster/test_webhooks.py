@@ -5,6 +5,7 @@ import json
 import time
 
 import pytest
+
 from cluster_harness import SYSTEM_NAMESPACE
 from harness import wait_until
 from kube_api import ApiError

@@ -114,16 +114,13 @@ def test_expiry(create):
     assert extended.is_running()
 
 
-def test_a_killed_sandbox_is_gone_at_once(endpoint, sandbox):
+def test_a_killed_sandbox_is_gone_at_once(sandbox):
     assert sandbox.kill()
     assert not sandbox.kill()
     assert sandbox.sandbox_id not in listed()
     for call in [sandbox.get_info, sandbox.connect, lambda: sandbox.set_timeout(60)]:
         with pytest.raises(SandboxNotFoundException):
             call()
-    if endpoint.on_cluster:  # A gateway keeps the route until its watch tells it.
-        selector = f"agents.kruise.io/sandbox-id={sandbox.sandbox_id}"
-        wait_until(lambda: not endpoint.list("sbx", selector) and not sandbox.is_running())
     assert not sandbox.is_running()
     for call in [sandbox.commands.run, sandbox.files.read, sandbox.files.list]:
         with pytest.raises(SandboxNotRunningException):
