@@ -11,12 +11,10 @@
 #include "controllers/kruise/controllers.h"
 #include "controllers/webhooks/certificate_keeper.h"
 #include "controllers/webhooks/reviews.h"
-#include "store/quiet_log.h"
 
 namespace sandbar::cli {
 namespace {
 
-constexpr Duration kLeaseLookInterval = 2s;
 constexpr Duration kWebhookDrainTime = 5s;
 // The API server goes on calling a pod for a moment after its endpoint is withdrawn.
 constexpr Duration kWebhookLingerTime = 2s;
@@ -60,20 +58,7 @@ Task<> run_dialect(Cluster& cluster, DialectEntry entry) {
 
 // With no election there is no lease to win, but one that another controller keeps is respected.
 Task<> run_unelected(Cluster& cluster, DialectEntry entry, Key lease_key) {
-  net::Loop& loop = cluster.loop();
-  QuietLog quiet(loop);
-  for (;;) {
-    const auto lease =
-        co_await cluster.store().get(kinds::at("coordination.k8s.io", "leases"), lease_key);
-    if (!lease) break;
-    const JsonView spec = (*lease)->spec();
-    const Time end = time_of(spec["renewTime"]).value_or(Time()) +
-                     std::chrono::seconds(spec["leaseDurationSeconds"].integer());
-    if (spec["holderIdentity"].text().empty() || end < loop.now()) break;
-    quiet.warn("held", fmt::format("the {} controllers wait: {} holds the lease {}", entry.name,
-                                   quote(spec["holderIdentity"].text()), lease_key.to_string()));
-    co_await sleep_for(loop, kLeaseLookInterval);
-  }
+  co_await wait_until_unheld(cluster.loop(), cluster.store(), std::move(lease_key));
   co_await run_dialect(cluster, entry);
 }
 

@@ -6,6 +6,16 @@
 #include "objects/volume_mounts.h"
 
 namespace sandbar {
+namespace {
+
+// Whether the pod's container has run, unbroken, since OpenKruise handed it out.
+bool was_set_up_upstream(const Object& sandbox, const PodAddress& pod, int64_t restarts) {
+  return kruise::claimed_upstream(sandbox) && restarts == 0 &&
+         sandbox.status()["podInfo"]["podUID"].text() == pod.uid &&
+         condition_holds(sandbox.status(), "Ready");
+}
+
+}  // namespace
 
 AgentInit::AgentInit(const Context& context)
     : context_(context), sandboxes_(context.caches.of(kinds::sandbox())) {
@@ -18,6 +28,14 @@ Task<Result<>> AgentInit::ensure(ObjectPtr sandbox, PodAddress pod, int64_t rest
   const std::string run = fmt::format("{}/{}", pod.uid, restarts);
   const std::string mounts(sandbox->annotation(kMountsAnnotation));
   const auto told = told_.find(sandbox->uid());
+  if (told == told_.end() && was_set_up_upstream(*sandbox, pod, restarts)) {
+    // Its claimer may have been stopped before the init. But one that is in use must not go unready
+    // over a second, nor have its volumes mounted twice.
+    CO_TRY_ASSIGN(Json body, request_body(*sandbox));
+    std::ignore = co_await init_agent(context_, std::move(pod), std::move(body));
+    note(*sandbox, {run, mounts});
+    co_return Result<>();
+  }
   if (told == told_.end() || told->second.run != run) {
     CO_TRY_ASSIGN(Json body, request_body(*sandbox));
     CO_TRY(co_await init_agent(context_, pod, std::move(body)));

@@ -64,6 +64,17 @@ net::Response detailed(int status, std::string_view detail) {
   return response;
 }
 
+// A browser on this machine calls from loopback for whichever site it shows. Across origins it says
+// so; a site that has pointed its own name at loopback shows in the Host. A page cannot add headers
+// to a WebSocket, whose other clients send an Origin too.
+bool may_be_a_web_pages(const net::Headers& headers) {
+  if (headers.has("Origin") && !headers.has("Upgrade")) return true;
+  const std::string host = to_lower(cut(headers.get("Host"), ':').first);
+  const bool address =
+      host.starts_with('[') || host.find_first_not_of("0123456789.") == std::string::npos;
+  return !address && host != "localhost" && !host.ends_with(".localhost");
+}
+
 // Clients look a sandbox up afresh after a 5xx, and a 404 would read as a missing file.
 int status_of_failed_route(Code code) {
   if (code == Code::kForbidden) return 403;
@@ -121,7 +132,8 @@ Result<> SandboxRouter::admit(const net::Exchange& exchange) const {
   const net::RequestHead& request = exchange.request();
   if (access_.token.empty()) {
     using enum RouterAccess::Open;
-    const bool local = exchange.from_loopback() && !request.headers.has("Forwarded") &&
+    const bool local = exchange.from_loopback() && !may_be_a_web_pages(request.headers) &&
+                       !request.headers.has("Forwarded") &&
                        !request.headers.has("X-Forwarded-For") && !request.headers.has("X-Real-IP");
     if (access_.open == kToAll || (access_.open == kToThisMachine && local)) return {};
     return fail(Code::kForbidden,

@@ -11,7 +11,7 @@ namespace sandbar::gateway {
 // Who may use the router on one port.
 struct RouterAccess {
   std::string token;  // If there is one, every request needs it, as a bearer token.
-  // If there is none. kToThisMachine leaves out what a proxy here says that it passes on.
+  // If there is none. kToThisMachine leaves out what a proxy or a browser here passes on.
   enum class Open : uint8_t { kToNobody, kToThisMachine, kToAll } open = Open::kToNobody;
 };
 

@@ -8,6 +8,8 @@
 namespace sandbar {
 namespace {
 
+constexpr Duration kLeaseLookInterval = 2s;
+
 std::string_view holder_of(const Object& lease) { return lease.spec()["holderIdentity"].text(); }
 
 // Every span is measured by a timer, so not even this machine's date matters. The leader counts
@@ -217,6 +219,24 @@ std::unique_ptr<LeaderElection> LeaderElection::start(Executor& executor, Store&
                                                       LeaseOptions options,
                                                       std::function<Task<>()> lead) {
   return std::make_unique<LeaseElection>(executor, store, std::move(options), std::move(lead));
+}
+
+Task<> wait_until_unheld(Executor& executor, Store& store, Key lease) {
+  QuietLog quiet(executor);
+  for (;;) {
+    const auto found = co_await store.get(kinds::at("coordination.k8s.io", "leases"), lease);
+    if (found.failed_with(Code::kNotFound) || found.failed_with(Code::kForbidden)) co_return;
+    if (found) {
+      const JsonView spec = (*found)->spec();
+      const Time end = time_of(spec["renewTime"]).value_or(Time()) +
+                       std::chrono::seconds(spec["leaseDurationSeconds"].integer());
+      if (holder_of(**found).empty() || end < executor.now()) co_return;
+    }
+    quiet.warn(
+        "", fmt::format("waiting for the lease {}: {}", lease.to_string(),
+                        found ? quote(holder_of(**found)) + " holds it" : found.error().message));
+    co_await sleep_for(executor, kLeaseLookInterval);
+  }
 }
 
 }  // namespace sandbar

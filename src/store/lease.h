@@ -35,4 +35,8 @@ class LeaderElection {
   virtual Task<> resign() = 0;
 };
 
+// For a process that takes no lease: ends once the store shows that nobody keeps this one alive, or
+// forbids reading it.
+Task<> wait_until_unheld(Executor& executor, Store& store, Key lease);
+
 }  // namespace sandbar

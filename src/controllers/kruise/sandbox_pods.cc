@@ -93,15 +93,19 @@ Task<Readiness> SandboxPods::observe(ObjectPtr sandbox, ObjectPtr pod, Json& sta
     readiness.outcome = std::move(told);
   } else if (condition_holds(pod->status(), "Ready") && !pod->deleting()) {
     readiness.ready = true;
-    const bool own_agent = !pod->annotation(pod::kAgentAnnotation).empty();
-    const Condition started{std::string(kStartedCondition), true,
-                            std::string(own_agent ? "PodReady" : kWithoutAgentReason), ""};
-    set_condition(status, started, context_.executor.now());
   } else if (readiness.message = container_trouble(*pod); !readiness.message.empty()) {
     readiness.reason = "StartContainerFailed";
   } else {
     const JsonView unscheduled = find_condition(pod->status(), "PodScheduled")["message"];
     readiness.message = pod->status()["message"].text(unscheduled.text());
+  }
+  // OpenKruise's only record that it has started is Ready, which may be about to turn False.
+  if (readiness.ready ||
+      (claimed_upstream(*sandbox) && condition_holds(sandbox->status(), "Ready"))) {
+    const bool own_agent = !pod->annotation(pod::kAgentAnnotation).empty();
+    const Condition started{std::string(kStartedCondition), true,
+                            std::string(own_agent ? "PodReady" : kWithoutAgentReason), ""};
+    set_condition(status, started, context_.executor.now());
   }
   co_return readiness;
 }

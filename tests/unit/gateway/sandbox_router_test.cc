@@ -117,6 +117,19 @@ TEST_F(RouterTest, AdmitsByTokenOrByPlace) {
   EXPECT_EQ(call({box, {"Authorization", "Bearer key"}}, "/", {"key", kToNobody}).status, 200);
 }
 
+TEST_F(RouterTest, TakesNoWebPageForThisMachine) {
+  const RouterAccess local{.open = RouterAccess::Open::kToThisMachine};
+  EXPECT_EQ(call({box, {"Origin", "https://site.test"}}, "/", local).status, 403);
+  for (const char* host : {"site.test:8080", "127.0.0.1.site.test", "localhost.site.test"}) {
+    EXPECT_EQ(call({box, {"Host", host}}, "/", local).status, 403) << host;
+  }
+  EXPECT_TRUE(dialled.empty());
+  for (const char* host : {"127.0.0.1:8080", "[::1]:8080", "LocalHost", "api.localhost:8080"}) {
+    EXPECT_EQ(call({box, {"Host", host}}, "/", local).status, 200) << host;
+  }
+  EXPECT_EQ(call({box, {"Origin", "https://site.test"}, {"Host", "router"}}).status, 200);
+}
+
 TEST_F(RouterTest, SaysWhyThereIsNoAnswer) {
   const net::Headers::Field briefly{"X-Sandbox-Timeout", "0.05"};
   EXPECT_EQ(call({box, briefly}, "/hang").status, 504);

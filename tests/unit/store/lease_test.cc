@@ -198,6 +198,23 @@ TEST_F(Lease, RespectsAnotherProgramsLeaseWhateverItsClockSays) {
   EXPECT_EQ(lease()->spec()["extra"].text(), "kept");
 }
 
+TEST_F(Lease, IsNotTakenForUnheldWhileItCannotBeRead) {
+  TaskGroup waiting;
+  waiting.spawn(wait_until_unheld(executor, links[1], key));
+  executor.run_for(1s);
+  EXPECT_EQ(waiting.size(), 0U);
+  start(0);
+  links[1].down = true;
+  waiting.spawn(wait_until_unheld(executor, links[1], key));
+  executor.run_for(1min);
+  links[1].down = false;
+  executor.run_for(1min);
+  EXPECT_EQ(waiting.size(), 1U);
+  candidates[0].reset();
+  executor.run_for(20s);
+  EXPECT_EQ(waiting.size(), 0U);
+}
+
 TEST_F(Lease, AFollowerWithAStuckWatchTakesNoLiveLease) {
   start(0);
   start(1);
