@@ -111,6 +111,21 @@ Result<> check_replicas(JsonView spec, int64_t least) {
   return fail(Code::kInvalid, "spec.replicas: must be from {} to {}", least, kMostReplicas);
 }
 
+// A running pod would keep the limit, whatever its Sandbox said.
+Result<> check_limits_kept(JsonView before, JsonView after) {
+  for (const JsonView container : before["containers"].items()) {
+    const std::string_view name = container["name"].text();
+    const JsonView limits = find_named(after["containers"], name)["resources"]["limits"];
+    for (const auto& limit : container["resources"]["limits"].fields()) {
+      if (limits[limit.key()].present()) continue;
+      return fail(Code::kInvalid,
+                  "spec.template.spec: the container {} cannot lose its {} limit in place",
+                  quote(name), quote(limit.key()));
+    }
+  }
+  return {};
+}
+
 Result<> check_sandbox(JsonView spec, const Object* before) {
   // What was there before must not keep a sandbox's deadline from being moved.
   if (before == nullptr || check_sandbox_operations(before->spec()))
@@ -133,7 +148,7 @@ Result<> check_sandbox(JsonView spec, const Object* before) {
       !same) {
     return same.error().within("spec.template.spec");
   }
-  return {};
+  return check_limits_kept(before->spec()["template"]["spec"], spec["template"]["spec"]);
 }
 
 Result<> check_in_place_update(JsonView resources) {

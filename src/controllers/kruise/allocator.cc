@@ -216,13 +216,18 @@ Task<Result<ObjectPtr>> Allocator::finish(ObjectPtr sandbox, const Order& order)
 }
 
 Task<Result<ObjectPtr>> Allocator::resume(ObjectPtr sandbox, const Order& order) {
-  if (!has_started(*sandbox) || !sandbox->annotation(kProvisionalAnnotation).empty()) {
+  if (!is_delivered(*sandbox)) {
     // Its claimer may have finished since the cache last heard.
     const Result<ObjectPtr> stored = co_await sandboxes_.refresh(sandbox->key());
     if (stored && (*stored)->uid() == sandbox->uid()) sandbox = *stored;
   }
   if (!has_started(*sandbox)) co_return co_await finish(sandbox, order);
   if (state_of(*sandbox, context_.executor.now()) == State::kDead) co_return sandbox;
+  if (order.is_bespoke() && !is_delivered(*sandbox)) {
+    CO_TRY_ASSIGN(
+        sandbox, co_await with_timeout(context_.executor, order.ready_by - context_.executor.now(),
+                                       "wait for the sandbox to be ready", prepare(sandbox, true)));
+  }
   CO_TRY(co_await init_if_warm(sandbox));
   co_return co_await settle(sandbox, order);
 }

@@ -236,7 +236,7 @@ Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadli
   // A restart may have left some between their claim and their start.
   const Index::Objects own = sandboxes_by_owner_.find(claim->uid());
   for (const auto& [key, sandbox] : own) {
-    if (has_started(*sandbox) || is_being_recycled(*sandbox)) continue;
+    if (is_delivered(*sandbox) || is_being_recycled(*sandbox)) continue;
     round.attempts.spawn(round.track(allocator_.finish(sandbox, order)));
     --missing;
   }
@@ -255,7 +255,7 @@ ClaimController::Progress& ClaimController::progress_of(const Object& claim) {
   if (progress.uid != claim.uid()) progress = {.uid = std::string(claim.uid())};
   const int64_t started =
       std::ranges::count_if(sandboxes_by_owner_.find(claim.uid()),
-                            [](const auto& own) { return has_started(*own.second); });
+                            [](const auto& own) { return is_delivered(*own.second); });
   progress.claimed =
       std::max({progress.claimed, started, claim.status()["claimedReplicas"].integer()});
   return progress;

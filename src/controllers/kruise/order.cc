@@ -3,6 +3,7 @@
 #include "controllers/kruise/directory.h"
 #include "objects/kruise.h"
 #include "objects/quantity.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar::kruise {
 namespace {
@@ -21,6 +22,10 @@ void set_end(Object& sandbox, const Order& order, Time now) {
   } else if (order.lifetime || order.endless) {
     end = order.ready_by + order.lifetime.value_or(kOrphanTime);
     sandbox.set_annotation(kProvisionalAnnotation, "true");
+  } else if (has_started(sandbox) &&
+             (order.is_bespoke() || order.annotations.contains(kMountsAnnotation))) {
+    // A member looks ready already, which would mislead the next claimer after a crash.
+    sandbox.set_annotation(kProvisionalAnnotation, "true");
   }
   if (end) place(sandbox.json(), {"spec", "shutdownTime"}) = format_deadline(*end);
 }
@@ -34,6 +39,10 @@ std::string_view Order::repeat_key() const {
 
 std::string_view repeat_key_of(const Object& sandbox) {
   return cut(sandbox.annotation(kIdempotencyAnnotation), ':').first;
+}
+
+bool is_delivered(const Object& sandbox) {
+  return has_started(sandbox) && sandbox.annotation(kProvisionalAnnotation).empty();
 }
 
 void tailor(Json& blueprint, const Order& order) {
@@ -83,6 +92,7 @@ Result<> sign_over(Object& sandbox, const Order& order, const Context& context,
 Json settling_patch(const Order& order, Time now) {
   Json patch;
   place(patch, {"metadata", "annotations", kProvisionalAnnotation}) = nullptr;
+  if (!order.lifetime && !order.endless) return patch;
   Json& end = place(patch, {"spec", "shutdownTime"});
   if (order.lifetime) end = format_deadline(now + *order.lifetime);
   return patch;

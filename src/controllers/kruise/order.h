@@ -44,6 +44,8 @@ struct Order {
 };
 
 std::string_view repeat_key_of(const Object& sandbox);
+// Whether a claimed sandbox has started, and its claimer has nothing left to do to it.
+bool is_delivered(const Object& sandbox);
 
 // Gives a blueprint the order's image and resources.
 void tailor(Json& blueprint, const Order& order);
@@ -52,7 +54,7 @@ void tailor(Json& blueprint, const Order& order);
 Result<> sign_over(Object& sandbox, const Order& order, const Context& context,
                    std::string_view claimer);
 
-// The patch that replaces a provisional end, for a sandbox that is ready at `now`.
+// The patch that ends what was provisional, for a sandbox that is ready at `now`.
 Json settling_patch(const Order& order, Time now);
 // The patch for a sandbox that was not delivered, before it is kept aside or removed.
 Json failure_patch(const Order& order, Time now);

@@ -52,6 +52,7 @@ Task<Result<ObjectPtr>> Recycler::step(ObjectPtr sandbox, ObjectPtr pod, Json& s
 Task<Result<ObjectPtr>> Recycler::renew(ObjectPtr sandbox, ObjectPtr pod, ObjectPtr set,
                                         Json& status) {
   if (sandbox->label(kClaimedLabel) != "false" || sandbox->annotation(kLifeAnnotation).empty() ||
+      sandbox->annotation(kRecycleAnnotation) == "true" ||
       (pod && pod->annotation(kLifeAnnotation) != sandbox->annotation(kLifeAnnotation))) {
     if (pod) {
       CO_TRY(co_await pods_.remove(sandbox, pod));

@@ -100,6 +100,11 @@ Task<Result<>> SandboxController::live(ObjectPtr sandbox, ObjectPtr pod, Json st
     const auto stored = co_await pods_.cache().refresh(sandbox->key());
     if (!stored && !stored.failed_with(Code::kNotFound)) co_return stored.error();
     pod = stored ? *stored : nullptr;
+    // To go on would change it in place, with no backup.
+    if (pod && pod->controlled_by(*sandbox) && wants_upgrade(*sandbox, pod) &&
+        (!life.deadline || *life.deadline > now)) {
+      co_return fail(Code::kConflict, "the cache is behind");
+    }
   }
   life.name_taken = pod && !pod->controlled_by(*sandbox);
   if (pod && !life.name_taken) life.pod = phase_of(*pod);

@@ -39,6 +39,12 @@ bool is_candidate(const Object& operation, const Object& sandbox, Time now) {
          (states.empty() || std::ranges::count(states, "Running") > 0);
 }
 
+// Its restore may use its backup up, so a new pod now would get neither that nor a new one.
+bool is_restoring(const ObjectPtr& sandbox) {
+  return sandbox && sandbox->status()["phase"].text() == kUpgradingPhase &&
+         find_condition(sandbox->status(), kUpgradingPhase)["reason"].text() == "PostUpgrade";
+}
+
 // A backup that is owed stays owed, unless the operation brings its own or has no hooks at all.
 Json hooks_for(const Object& operation, const Object& sandbox) {
   Json hooks = operation.spec()["lifecycle"].json();
@@ -67,6 +73,11 @@ UpdateController::UpdateController(const Context& context)
     queue_.add((after ? after : before)->key());
   }));
   listening_.push_back(sandboxes_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+    if (is_restoring(before) && !is_restoring(after)) {
+      for (const auto& [key, backlog] : backlogs_) {
+        if (key.ns == before->ns()) queue_.add(key);
+      }
+    }
     for (const ObjectPtr& sandbox : {before, after}) {
       if (!sandbox || sandbox->label(kUpdateOpsLabel).empty()) continue;
       queue_.add({std::string(sandbox->ns()), std::string(sandbox->label(kUpdateOpsLabel))});
@@ -115,7 +126,7 @@ Task<Result<>> UpdateController::advance(ObjectPtr operation) {
     fleet.updating = progress.updating;
     fleet.failed = std::ssize(progress.failures);
     next = plan::plan_fleet(fleet);
-    if (next.start == 0) break;
+    if (next.start == 0 || is_restoring(sandboxes_.find(backlog.keys.front()))) break;
     CO_TRY(co_await start_next(operation, backlog, progress));
   }
 
@@ -205,7 +216,7 @@ Task<Result<>> UpdateController::start_next(ObjectPtr operation, Backlog& backlo
     if (written) ++progress.updating;
     if (!written) outcome = written.error();
   }
-  if (outcome.failed_with(Code::kInvalid) || (!change && !outcome)) {
+  if (outcome.failed_with(Code::kInvalid) || outcome.failed_with(Code::kForbidden) || !change) {
     // The store's own rules, or an edit since the survey. No retry would mend it.
     Condition refusal{"Failed", true, "Refused", outcome.error().message};
     CO_TRY(co_await publish(operation, progress, std::ssize(backlog.keys), "Failed",

@@ -55,6 +55,8 @@ plan::Upgrade::Pod Upgrader::judge(const Object& sandbox, const ObjectPtr& pod,
     if (readiness.message.empty()) readiness.message = "its containers ended";
     return kBroken;
   }
+  // kBroken would pass for a pod of the present template, and so end the upgrade.
+  if (pod->deleting() && stage_of(sandbox) < Stage::kReplace) return kLeaving;
   // One that was ready once has had its time, and may wait as long again.
   const JsonView since = pod->deleting()
                              ? pod->metadata()["deletionTimestamp"]
@@ -74,10 +76,13 @@ Task<Result<>> Upgrader::step(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
   const JsonView lifecycle = sandbox->spec()["lifecycle"];
   Readiness readiness;
   if (pod) readiness = co_await pods_.observe(sandbox, pod, status);
+  // A restore that could never run fails at the backup's stage, while the pod is untouched.
+  const bool lacks_agent = pod && !(wants_init(*sandbox) && pods_.runs_agent(*sandbox, *pod));
   plan::Upgrade upgrade{
       .stage = stage_of(*sandbox),
       .pod = judge(*sandbox, pod, readiness),
-      .has_backup = lifecycle["preUpgrade"].present(),
+      .has_backup =
+          lifecycle["preUpgrade"].present() || (lacks_agent && lifecycle["postUpgrade"].present()),
       .has_restore = lifecycle["postUpgrade"].present(),
       .edited = sandbox->status()["observedGeneration"].integer() != sandbox->generation()};
   std::string failure = find_condition(sandbox->status(), kUpgradingPhase)["message"].string();
@@ -92,8 +97,11 @@ Task<Result<>> Upgrader::step(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
       hooks_.erase(found);
     } else if (outcome) {
       upgrade.hook_passed = outcome->has_value();
-      if (!*outcome)
-        failure = fmt::format("the {} hook failed: {}", name, outcome->error().message);
+      if (!*outcome) {
+        failure =
+            fmt::format("the {} hook failed: {}", lifecycle[name].present() ? name : "postUpgrade",
+                        outcome->error().message);
+      }
     }
   }
 
@@ -102,9 +110,20 @@ Task<Result<>> Upgrader::step(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
   if (next.act == Act::kRunHook && !hooks_.contains(sandbox->key())) {
     Hook& hook = hooks_[sandbox->key()];
     hook.id = id;
-    hook.running.spawn(run(hook, sandbox, pod, name));
+    // Without its volumes a backup could succeed, and go with the pod.
+    if (const JsonView told = find_condition(status, "RuntimeInitialized");
+        pod && told["status"].text() == "False") {
+      hook.outcome = fail(Code::kUnavailable, "it was not run: {}", told["message"].text());
+      queue_.add(sandbox->key());
+    } else {
+      hook.running.spawn(run(hook, sandbox, pod, name));
+    }
   } else if (next.act == Act::kRemovePod) {
-    CO_TRY(co_await pods_.remove(sandbox, pod));
+    outcome = co_await pods_.remove(sandbox, pod);
+    if (outcome.failed_with(Code::kForbidden) || outcome.failed_with(Code::kInvalid)) {
+      next.stage = Stage::kReplaceFailed;
+      failure = outcome.error().within("remove the old pod").message;
+    }
   } else if (next.act == Act::kCreatePod) {
     outcome = co_await pods_.create(sandbox);
     if (outcome.failed_with(Code::kConflict)) co_return outcome;

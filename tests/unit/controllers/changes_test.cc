@@ -23,6 +23,16 @@ class ChangesTest : public World {
                                      "patch: {{spec: {{containers: [{{name: main, image: {}}}]}}}}",
                                      image)));
   }
+  void edit_with_hook(std::string_view hook) {
+    patch(kinds::sandbox(), "box0",
+          fmt::format("spec: {{upgradePolicy: {{type: Recreate}}, template: {{spec: {{hostname: "
+                      "other}}}}, lifecycle: {{{}: {{exec: {{command: [save]}}}}}}}}",
+                      hook));
+    executor.run_for(1s);
+  }
+  Json stage() {
+    return find_condition(get(kinds::sandbox(), "box0")->status(), kruise::kUpgradingPhase).json();
+  }
   int64_t upgrading() {
     return std::ranges::count_if(list(kinds::sandbox()).items, [](const ObjectPtr& sandbox) {
       return sandbox->status()["phase"].text() == kruise::kUpgradingPhase;
@@ -72,6 +82,116 @@ TEST_F(ChangesTest, AnEditThatNeedsANewPodIsRefusedWithoutAPolicy) {
       "1}}}]}}}");
   EXPECT_TRUE(fails(executor.finish(store->patch(kinds::sandbox(), {"default", "box0"}, limits)),
                     Code::kInvalid, "BestEffort to Burstable"));
+}
+
+TEST_F(ChangesTest, AClaimWaitsForItsChangeInPlaceThroughACrash) {
+  create_pool(1);
+  create(kruise_object("SandboxClaim", "mine",
+                       "templateName: pool, inplaceUpdate: {image: next}, "
+                       "shutdownTime: '2099-01-01T00:00:00Z'"));
+  executor.run_for(1s);
+  restart();
+  executor.run_for(1s);
+  EXPECT_EQ(get(kinds::sandbox_claim(), "mine")->status()["phase"].text(), "Claiming");
+
+  const std::string name(sandboxes(true).at(0)->name());
+  Object pod = *get(kinds::pod(), name);
+  place(place_array(pod.json(), {"status", "containerStatuses"}).at(0), {"containerID"}) = "new";
+  ASSERT_TRUE(executor.finish(store->update_status(kinds::pod(), pod)));
+  executor.run_for(1s);
+  EXPECT_EQ(get(kinds::sandbox_claim(), "mine")->status()["claimedReplicas"].integer(), 1);
+  ASSERT_EQ(sandboxes(true).size(), 1U);
+  const ObjectPtr sandbox = get(kinds::sandbox(), name);
+  EXPECT_TRUE(kruise::is_delivered(*sandbox));
+  EXPECT_EQ(sandbox->spec()["shutdownTime"].text(), "2099-01-01T00:00:00Z");
+}
+
+TEST_F(ChangesTest, ALimitCannotBeDroppedInPlace) {
+  create(kruise_object("Sandbox", "box",
+                       "template: {spec: {containers: [{name: main, image: img, resources: "
+                       "{requests: {cpu: 1}, limits: {cpu: 2}}}]}}"));
+  executor.run_for(1s);
+  const Json edit = yaml(
+      "spec: {template: {spec: {containers: [{name: main, image: img, resources: {requests: {cpu: "
+      "1}}}]}}}");
+  EXPECT_TRUE(fails(executor.finish(store->patch(kinds::sandbox(), {"default", "box"}, edit)),
+                    Code::kInvalid, "cannot lose"));
+}
+
+TEST_F(ChangesTest, ABackupOfAPodThatNeverGoesFailsAndRests) {
+  start_sandboxes(1);
+  node.start_time = 24h;  // As on a node that is lost.
+  patch(kinds::pod(), "box0", "metadata: {finalizers: [example.com/held]}");
+  remove(kinds::pod(), "box0");
+  executor.run_for(11min);
+  edit_with_hook("preUpgrade");
+  const uint64_t before = writes();
+  restart();
+  executor.run_for(1s);
+  EXPECT_EQ(JsonView(stage())["reason"].text(), "PreUpgradeFailed");
+  EXPECT_EQ(writes(), before);
+}
+
+TEST_F(ChangesTest, ABackupIsNotRunWithoutItsVolume) {
+  start_sandboxes(1);
+  patch(kinds::sandbox(), "box0",
+        R"(metadata: {annotations: {e2b.agents.kruise.io/csi-volume-config:
+      '[{"pvName": "absent", "mountPath": "/mnt"}]'}})");
+  edit_with_hook("preUpgrade");
+  EXPECT_TRUE(JsonView(stage())["message"].text().starts_with(
+      "the preUpgrade hook failed: it was not run: mount the volume"))
+      << stage();
+}
+
+TEST_F(ChangesTest, ARestoreWithNoAgentToRunItLeavesThePodAlone) {
+  create(kruise_object("Sandbox", "box0",
+                       "template: {metadata: {annotations: {sandbar.dev/agent: ''}}, spec: "
+                       "{containers: [{name: main, image: img}]}}"));
+  executor.run_for(1s);
+  const ObjectPtr pod = get(kinds::pod(), "box0");
+  edit_with_hook("postUpgrade");
+  EXPECT_EQ(JsonView(stage())["message"].text(),
+            "the postUpgrade hook failed: the sandbox has no agent that would run it");
+  EXPECT_EQ(get(kinds::pod(), "box0")->uid(), pod->uid());
+}
+
+TEST_F(ChangesTest, AnOperationWaitsForARestoreThatIsUnderWay) {
+  start_sandboxes(1);
+  replica.reset();
+  // A restore that waits for its pod to be ready again.
+  Object pod = *get(kinds::pod(), "box0");
+  const Json ready = pod.status().json();
+  place(pod.json(), {"status"}) = yaml("{phase: Running}");
+  pod = *executor.finish(store->update_status(kinds::pod(), pod)).value();
+  Object sandbox = *get(kinds::sandbox(), "box0");
+  place(sandbox.json(), {"status", "phase"}) = kruise::kUpgradingPhase;
+  set_condition(place(sandbox.json(), {"status"}), {"Upgrading", false, "PostUpgrade", ""},
+                executor.now());
+  executor.finish(store->update_status(kinds::sandbox(), sandbox)).value();
+  restart();
+  upgrade_to("next");
+  executor.run_for(1min);
+  EXPECT_EQ(get(kinds::sandbox(), "box0")->generation(), sandbox.generation());
+
+  place(pod.json(), {"status"}) = ready;
+  ASSERT_TRUE(executor.finish(store->update_status(kinds::pod(), pod)));
+  executor.run_for(1s);
+  EXPECT_EQ(get(operations, "op")->status()["phase"].text(), "Completed");
+  EXPECT_EQ(get(kinds::pod(), "box0")->spec()["containers"].at(0)["image"].text(), "next");
+}
+
+TEST_F(ChangesTest, AnIdleMemberIsRecycledOnceEachTimeItIsAsked) {
+  create_pool(1);
+  const std::string name(sandboxes(false).at(0)->name());
+  for (int count = 1; count <= 2; ++count) {
+    const ObjectPtr pod = get(kinds::pod(), name);
+    patch(kinds::sandbox(), name,
+          R"(metadata: {annotations: {agents.kruise.io/cleanup-enabled: "true",
+        agents.kruise.io/cleanup: "true"}})");
+    executor.run_for(1s);
+    EXPECT_EQ(get(kinds::sandbox(), name)->status()["recycledCount"].integer(), count);
+    EXPECT_NE(get(kinds::pod(), name)->uid(), pod->uid());
+  }
 }
 
 TEST_F(ChangesTest, ASandboxThatNeverRanTakesAnyEdit) {
