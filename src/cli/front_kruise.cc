@@ -15,7 +15,9 @@ void add_kruise_front(const FrontSite& site) {
     const kruise::ClaimLimits limits{options.claims_at_once, options.creates_per_second};
     allocator = &site.keep<kruise::Allocator>(context, site.keep<AgentInit>(context), limits);
   }
-  site.keep<manager::SandboxApi>(context, options.api, directory, *allocator, options.has_room,
+  auto& api = site.keep<manager::Options>(options.api);
+  api.pods_have_egress = options.replicated;
+  site.keep<manager::SandboxApi>(context, api, directory, *allocator, options.has_room,
                                  *site.router);
 }
 

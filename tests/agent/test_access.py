@@ -48,7 +48,8 @@ def test_the_token_does_not_open_the_hosts_routes(agent):
         assert agent.request(method, target).status == 401, target
 
 
-def test_an_ended_agent_serves_nothing_even_after_another_init(agent):
+def test_an_ended_agent_serves_nothing_even_after_another_init(launch):
+    agent = launch().init()
     assert agent.request("POST", "/init", '{"ended": true}', HOST).status == 204
     agent.init(envVars={"A": "1"})
     for target in ["/health", "/envs", "/files?path=/etc/passwd"]:

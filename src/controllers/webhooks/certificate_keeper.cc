@@ -64,8 +64,11 @@ Task<Result<>> CertificateKeeper::reconcile(Key /*key*/) {
   queue_.add_at(secret_key_, *expiry - options_.lifetime / 3);
   const net::TlsIdentity identity = identity_in(secret);
   const std::string bundle = secret_text(secret, "ca.crt");
-  CO_TRY(co_await publish(to_base64(bundle.empty() ? identity.certificate : bundle)));
-  co_return serve(identity);
+  Result<> published = co_await publish(to_base64(bundle.empty() ? identity.certificate : bundle));
+  // One object that refuses the bundle must not keep a new replica from serving all the others.
+  if (published || (!tls_.ready() && !published.failed_with(Code::kConflict)))
+    CO_TRY(serve(identity));
+  co_return published;
 }
 
 Task<Result<ObjectPtr>> CertificateKeeper::renew(ObjectPtr secret) {
@@ -91,6 +94,7 @@ Task<Result<ObjectPtr>> CertificateKeeper::renew(ObjectPtr secret) {
 }
 
 Task<Result<>> CertificateKeeper::publish(std::string bundle) {
+  Result<> outcome;
   for (Cache& cache : caches_ | std::views::drop(1)) {
     if (cache.all().empty()) continue;
     const ObjectPtr holder = cache.all().begin()->second;
@@ -103,9 +107,11 @@ Task<Result<>> CertificateKeeper::publish(std::string bundle) {
         place(hook, {"clientConfig", "caBundle"}) = bundle;
       }
     }
-    if (changed.json() != holder->json()) CO_TRY(co_await cache.update(std::move(changed)));
+    if (changed.json() == holder->json()) continue;
+    const Result<ObjectPtr> written = co_await cache.update(std::move(changed));
+    if (!written) outcome = written.error();
   }
-  co_return Result<>();
+  co_return outcome;
 }
 
 Result<> CertificateKeeper::serve(const net::TlsIdentity& identity) {

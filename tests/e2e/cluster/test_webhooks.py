@@ -92,3 +92,13 @@ def test_a_spoilt_certificate_is_renewed_and_no_request_fails(charts, cluster, n
     hooks = cluster.api.get("validatingwebhookconfiguration", secret.removesuffix("-cert"))
     assert {hook["clientConfig"]["caBundle"] for hook in hooks["webhooks"]} == {new["ca.crt"]}
     assert base64.b64decode(old["data"]["tls.crt"]) in base64.b64decode(new["ca.crt"])
+
+
+def test_a_namespace_goes_with_a_guarded_pod_in_it(charts, cluster, name):
+    cluster.kubectl("create", "namespace", name)
+    sandbox = kruise("Sandbox", name, template=tiny_pod_template())
+    sandbox["metadata"]["namespace"] = name
+    cluster.api.create(sandbox)
+    wait_until(lambda: cluster.api.get("pod", name, name), "its pod")
+    cluster.kubectl("delete", "namespace", name, "--wait=false")
+    wait_until(lambda: not cluster.api.get("sbx", name, name), "the sandbox's end", 60)
