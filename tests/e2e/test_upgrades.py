@@ -5,7 +5,7 @@ import json
 import pytest
 from e2b import Sandbox
 
-from harness import BUSYBOX_IMAGE, build_image, output, wait_until
+from harness import BUSYBOX_IMAGE, REPO, build_image, output, wait_until
 from manifests import kruise, tiny_pod_template
 from volumes import RUNTIMES, shared_volume
 
@@ -172,6 +172,19 @@ def test_workspaces_are_backed_up_and_restored_byte_for_byte(fleet, endpoint):
         assert fleet.pod(name)["spec"]["containers"][0]["image"] == NEXT_IMAGE
         assert fleet.stage(name)["reason"] == "Succeeded"
         assert "upgradePolicy" not in endpoint.get("sbx", name)["spec"]
+
+
+def test_the_manuals_example(fleet, server):
+    [sandbox] = fleet.in_use().values()
+    work = output(sandbox, DIGESTS)
+    example = (REPO / "examples/upgrades/next-image.yaml").read_text()
+    ours = {"example/web:v2": NEXT_IMAGE, ": web": f": {fleet.name}", "name: sandbox": "name: main"}
+    for theirs, own in ours.items():
+        example = example.replace(theirs, own)
+    server.apply(example)
+    fleet.operations.append("next-image")
+    assert fleet.outcome()["updatedReplicas"] == 1
+    assert output(sandbox, DIGESTS) == work
 
 
 def test_each_failure_has_its_recovery(fleet, endpoint):

@@ -117,6 +117,11 @@ bool is_resizing(const Object& pod) {
          resize_trouble(pod).empty();
 }
 
+// As it is when an edit is taken back between its resize and the record of its revision.
+bool is_missized(Object pod, const Object& sandbox) {
+  return take_resources(pod, sandbox.spec()["template"]["spec"]);
+}
+
 // One write. Gives whether it changed more than the pod's record of its revision.
 Task<Result<bool>> apply_change(const Context& context, SandboxPods& pods, ObjectPtr sandbox,
                                 ObjectPtr pod) {
@@ -156,7 +161,8 @@ Task<Result<>> change_in_place(const Context& context, SandboxPods& pods, Object
   };
   const JsonView last = find_condition(sandbox->status(), kInPlaceCondition);
   bool settled = false;
-  if (!is_current(*pod, *sandbox)) {
+  if (!is_current(*pod, *sandbox) ||
+      (last["status"].text() == "False" && is_missized(*pod, *sandbox))) {
     const Result<bool> applied = co_await apply_change(context, pods, sandbox, pod);
     if (applied.failed_with(Code::kInvalid) || applied.failed_with(Code::kForbidden) ||
         applied.failed_with(Code::kNotFound)) {
