@@ -139,6 +139,10 @@ def test_a_task_of_another_owner_replaces_its_namesake(pod):
     pod.ending("t")
     assert pod.output("t") == "two\n"
 
+    late = pod.request("POST", "/setTasks", [shell("t", "true") | {"owner": "1"}])
+    assert late.status == 500
+    assert pod.output("t") == "two\n"
+
 
 def test_a_long_poll_is_answered_by_the_ending(pod, tmp_path):
     pod.set(shell("t", wait_for(tmp_path / "go")))

@@ -131,6 +131,9 @@ Result<> Board::set(std::vector<Spec> specs) {
     if (std::ranges::count(specs, spec.name, &Spec::name) > 1) {
       return fail(Code::kInvalid, "task {} is listed twice", quote(spec.name));
     }
+    if (std::ranges::count(retired_, std::pair(spec.owner, spec.name)) > 0) {
+      return fail(Code::kAlreadyExists, "task {} of this owner has been deleted", quote(spec.name));
+    }
   }
   for (Record& task : tasks_) {
     if (std::ranges::none_of(specs, std::bind_front(is_same_task, std::cref(task.spec)))) {
@@ -182,6 +185,8 @@ Result<> Board::discard(Record& task) {
   }
   task.folder = std::move(away);
   task.deleted = executor_.now();
+  if (!task.spec.owner.empty()) retired_.emplace_back(task.spec.owner, task.spec.name);
+  if (retired_.size() > task_protocol::kMostTasks) retired_.pop_front();
   note_change();
   return {};
 }

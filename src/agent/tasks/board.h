@@ -55,6 +55,8 @@ class Board {
   uint64_t changes_ = 0;
   Signal changed_;
   std::list<Record> tasks_;
+  // The owners and names of the last tasks deleted, which a deposed controller may yet send again.
+  std::list<std::pair<std::string, std::string>> retired_;
   TaskGroup tenders_;
 };
 

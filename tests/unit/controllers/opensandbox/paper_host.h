@@ -26,6 +26,7 @@ class PaperHost final : public PodHost {
     int number = 0;
     int restarts = 0;
     std::map<std::string, Run> tasks;
+    std::set<std::string> retired;  // By "<owner>/<task>".
     std::vector<std::string> requests;
   };
 
@@ -62,6 +63,7 @@ class PaperHost final : public PodHost {
     if (machine == machines.end()) return;
     ++machine->second.restarts;
     machine->second.tasks.clear();
+    machine->second.retired.clear();
     ++revision_;
     changed_.notify();
     queue_.add(pod.key());
@@ -102,7 +104,16 @@ class PaperHost final : public PodHost {
     return pod.spec()["containers"].at(0)["image"].text();
   }
 
-  void set_tasks(Machine& machine, const JsonArray& wanted) {
+  static std::string id_of(JsonView task) {
+    return fmt::format("{}/{}", task["owner"].text(), task["name"].text());
+  }
+
+  // False if it refuses a task that it has deleted.
+  bool set_tasks(Machine& machine, const JsonArray& wanted) {
+    const auto is_retired = [&](JsonView task) { return machine.retired.contains(id_of(task)); };
+    if (!upstream_executor && std::ranges::any_of(wanted, is_retired)) return false;
+    for (const auto& [name, run] : machine.tasks) machine.retired.insert(id_of(run.task));
+    for (const JsonView task : wanted) machine.retired.erase(id_of(task));
     std::map<std::string, Run> kept;
     for (const JsonView task : wanted) {
       const std::string name = task["name"].string();
@@ -113,7 +124,7 @@ class PaperHost final : public PodHost {
         kept.insert(*known);
         continue;
       }
-      ++starts[fmt::format("{}/{}", task["owner"].text(), name)];
+      ++starts[id_of(task)];
       const Duration span =
           1s * parse_number<int>(task["process"]["command"].at(0).text()).value_or(0);
       kept[name] = {task.json(), executor_.now() + span};
@@ -125,6 +136,7 @@ class PaperHost final : public PodHost {
     machine.tasks = std::move(kept);
     ++revision_;
     changed_.notify();
+    return true;
   }
 
   Json listing_of(const Machine& machine) const {
@@ -154,7 +166,9 @@ class PaperHost final : public PodHost {
     machine.requests.push_back(request);
     if (forged_answer) co_return *forged_answer;
     if (head.path() == "/setTasks") {
-      set_tasks(machine, parse_json(request.substr(request.find("\r\n\r\n"))).value().as_array());
+      const Json wanted = parse_json(request.substr(request.find("\r\n\r\n"))).value();
+      if (!set_tasks(machine, wanted.as_array()))
+        co_return "HTTP/1.1 500 No\r\nContent-Length: 0\r\n\r\n";
     }
     const std::string body = to_json(listing_of(machine));
     const std::string revision =
