@@ -11,6 +11,9 @@ import pytest
 from harness import SANDBAR, output, run, wait_until
 from pods import Pod, another, container, core, mount, pod_of, pod_spec, template
 
+# These are the embedded node's promises, and not a kubelet's.
+pytestmark = pytest.mark.usefixtures("server")
+
 NAMESPACES = ["user", "pid", "mnt", "net", "ipc", "uts", "cgroup"]
 ALL_PERMISSIONS = ["--allow", "hostPath,privileged,hostNamespaces"]
 

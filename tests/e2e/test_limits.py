@@ -9,6 +9,9 @@ from e2b import SandboxException
 from harness import output, run, wait_until
 from pods import Pod, container, mount, template
 
+# These are the embedded node's promises, and not a kubelet's.
+pytestmark = pytest.mark.usefixtures("server")
+
 
 def limits(**named):
     return {"limits": {key.replace("_", "-"): value for key, value in named.items()}}

@@ -1,5 +1,7 @@
 """What of the agent-sandbox API needs Kubernetes: the official client, and the CRDs' own rules."""
 
+import contextlib
+
 import pytest
 from k8s_agent_sandbox import SandboxClient
 from k8s_agent_sandbox.exceptions import SandboxClaimFailedError, SandboxWarmPoolNotFoundError
@@ -22,6 +24,7 @@ from agentsandbox import (
 )
 from audit_log import AuditLog
 from harness import wait_until
+from kube_api import ApiError
 
 
 @pytest.fixture
@@ -65,11 +68,14 @@ def test_an_evicted_pod_is_made_again_on_its_volume(cluster, endpoint, name):
     box.files.write("kept.txt", "still here")
     first = endpoint.get("pod", name)["metadata"]["uid"]
 
-    evicted = {"status": {"phase": "Failed", "reason": "Evicted"}}
-    cluster.api.request("PATCH", cluster.api.path("pod", name) + "/status", evicted)
+    evicted = {"metadata": {"uid": first}, "status": {"phase": "Failed", "reason": "Evicted"}}
 
     def replaced():
         pod = endpoint.get("pod", name)
+        # The kubelet, which evicted nothing, may write over this.
+        if pod and pod["metadata"]["uid"] == first and pod["status"].get("reason") != "Evicted":
+            with contextlib.suppress(ApiError):
+                cluster.api.request("PATCH", cluster.api.path("pod", name) + "/status", evicted)
         addresses = endpoint.status(CLAIMS, name)["sandbox"].get("podIPs", [])
         return pod and pod["metadata"]["uid"] != first and pod["status"].get("podIP") in addresses
 

@@ -255,7 +255,12 @@ def test_sandboxes_and_tokens_outlast_an_uninstall(charts, cluster, create, pool
     pool(1)
     sandbox = create(name, envs={"WORD": "kept"}, timeout=900)
     sandbox.files.write("/tmp/note", "text")
-    wait_until(lambda: available(charts, name) == 1, "the pool to fill", 90)
+
+    def refilled():
+        pods = [pod for pod in charts.list("pods") if pod["metadata"]["name"].startswith(name)]
+        return [pod["status"]["phase"] for pod in pods] == ["Running"] * 2
+
+    wait_until(refilled, "the pool to fill", 90)
 
     def identities():
         found = [*charts.list("crd"), *charts.list("sbx"), *charts.list("pods")]
