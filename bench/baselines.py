@@ -20,11 +20,11 @@ def expect_x(who: str, output: str) -> None:
 
 
 class Baselines:
-    """Runs COMMAND as `user` on a fresh overlay of the one image in a server's data folder."""
+    """Runs COMMAND as `user` on a fresh overlay of the base image in a server's data folder."""
 
     def __init__(self, data_dir: Path, scratch: Path) -> None:
-        (record,) = (data_dir / "images/names").iterdir()
-        image = json.loads(record.read_text())
+        records = [json.loads(path.read_text()) for path in (data_dir / "images/names").iterdir()]
+        (image,) = [record for record in records if "sandbar/base" in record["name"]]
         layers = [str(data_dir / "images/layers" / name) for name in reversed(image["layers"])]
         self.lower = ":".join(layers)
         self.env: list[str] = [*image["settings"]["Env"], f"HOME={HOME}"]

@@ -63,19 +63,30 @@ def test_takes_the_flags_of_opensandboxs_controller(endpoint, cluster, controlle
     assert json.loads(file.read_text().splitlines()[0])["level"] == "info"
 
 
-@pytest.mark.parametrize("elects", ["true", "false"])
-def test_waits_for_an_upstream_controllers_lease(endpoint, cluster, controller, name, elects):
+@pytest.mark.parametrize(
+    ("dialect", "held", "other", "elects"),
+    [
+        ("kruise", "f57b9a68.kruise.io", "opensandbox", "true"),
+        ("kruise", "f57b9a68.kruise.io", "opensandbox", "false"),
+        ("opensandbox", "2fa1c467.opensandbox.io", "kruise", "true"),
+        ("agentsandbox", "a3317529.agent-sandbox.x-k8s.io", "kruise", "true"),
+    ],
+)
+def test_waits_for_an_upstream_controllers_lease(
+    endpoint, cluster, controller, name, dialect, held, other, elects
+):
     cluster.kubectl("create", "namespace", name)
     lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
-    lease["metadata"] = {"name": "f57b9a68.kruise.io", "namespace": name}
+    lease["metadata"] = {"name": held, "namespace": name}
     lease["spec"] = {"holderIdentity": "upstream", "leaseDurationSeconds": 600}
     lease["spec"]["renewTime"] = "2999-01-01T00:00:00.000000Z"
     cluster.api.create(lease)
     log = controller(f"--leader-elect={elects}")
-    wait_until(lambda: "running the opensandbox controllers" in log(), "another dialect's start")
-    assert "running the kruise" not in log()
-    cluster.api.patch("lease", "f57b9a68.kruise.io", {"spec": {"holderIdentity": ""}}, name)
-    wait_until(lambda: "running the kruise controllers" in log(), "its start")
+    wait_until(lambda: f"running the {other} controllers" in log(), "another dialect's start")
+    wait_until(lambda: '\\"upstream\\"' in log(), "its note of the holder")
+    assert f"running the {dialect}" not in log()
+    cluster.api.patch("lease", held, {"spec": {"holderIdentity": ""}}, name)
+    wait_until(lambda: f"running the {dialect} controllers" in log(), "its start")
 
 
 def test_secure_metrics_need_a_token_that_may_read_them(endpoint, cluster, controller):
