@@ -13,6 +13,9 @@
 namespace sandbar {
 
 class LocalVolumes;
+class PodEgress;
+class PodImages;
+class PodStates;
 
 // Enough to reach a pod without its object. The uid tells it from a later pod at the same address.
 struct PodAddress {
@@ -57,6 +60,10 @@ class PodHost {
 
   // Null where the nodes are other machines, whose mounters must be asked.
   virtual LocalVolumes* local_volumes() { return nullptr; }
+  // Each is null where it cannot be had.
+  virtual PodStates* states() { return nullptr; }
+  virtual PodEgress* egress() { return nullptr; }
+  virtual PodImages* images() { return nullptr; }
 };
 
 }  // namespace sandbar
