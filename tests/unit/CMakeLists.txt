@@ -9,8 +9,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support} ${CMAKE_BINARY_DIR}/empty.cc)
 target_link_libraries(test_support PUBLIC sandbar_base GTest::gtest GTest::gtest_main
                       ${RAPIDCHECK} OpenSSL::Crypto)
-target_precompile_headers(test_support PRIVATE ${SANDBAR_ENGINE_HEADERS} <gtest/gtest.h>
-                          <gmock/gmock.h> <rapidcheck/gtest.h>)
+target_precompile_headers(test_support PRIVATE ${SANDBAR_ENGINE_HEADERS} <gtest/gtest.h>)
 
 # One program for each folder of src/, named <folder>_test.
 foreach(folder base net objects store plan controllers manager gateway node agent executor mounter
