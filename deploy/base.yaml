@@ -1,7 +1,7 @@
 # The template that E2B's SDKs ask for by default, and a warm pool of it.
 apiVersion: agents.kruise.io/v1alpha1
 kind: SandboxTemplate
-metadata: {name: base, namespace: default}
+metadata: {name: base, namespace: default, labels: {sandbar.dev/public: "true"}}
 spec:
   runtimes: [{name: agent-runtime}]
   template:
@@ -20,7 +20,7 @@ spec:
 ---
 apiVersion: agents.kruise.io/v1alpha1
 kind: SandboxSet
-metadata: {name: base, namespace: default}
+metadata: {name: base, namespace: default, labels: {sandbar.dev/public: "true"}}
 spec:
   replicas: 4
   templateRef: {name: base}

@@ -10,7 +10,7 @@ namespace {
 constexpr std::string_view kBaseManifests = R"(
 apiVersion: agents.kruise.io/v1alpha1
 kind: SandboxTemplate
-metadata: {name: base, namespace: default}
+metadata: {name: base, namespace: default, labels: {sandbar.dev/public: "true"}}
 spec:
   runtimes: [{name: agent-runtime}]
   template:
@@ -25,7 +25,7 @@ spec:
 ---
 apiVersion: agents.kruise.io/v1alpha1
 kind: SandboxSet
-metadata: {name: base, namespace: default}
+metadata: {name: base, namespace: default, labels: {sandbar.dev/public: "true"}}
 spec:
   replicas: 4
   templateRef: {name: base}
