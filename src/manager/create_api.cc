@@ -58,7 +58,8 @@ Task<Reply> CreateApi::create(bool v2, Request& request) {
 }
 
 Task<Result<ObjectPtr>> CreateApi::make(const Request& request, NewSandbox wanted) {
-  CO_TRY_ASSIGN(wanted.order.source, templates_.find(request.principal, wanted.template_id));
+  CO_TRY_ASSIGN(wanted.order.source,
+                co_await templates_.seek(request.principal, wanted.template_id));
   if (creating_ >= kMostCreatesAtOnce) {
     co_return fail(Code::kExhausted, "{} sandboxes are being made already, which is the limit",
                    kMostCreatesAtOnce);

@@ -1,6 +1,9 @@
 #include "manager/templates.h"
 
 #include "controllers/kruise/set_controller.h"
+#include "manager/template_names.h"
+#include "objects/names.h"
+#include "objects/sharing.h"
 
 namespace sandbar::manager {
 namespace {
@@ -15,45 +18,91 @@ std::string plain_template_id(const Principal& principal, std::string_view id) {
   return std::string(team == principal.team && !name.empty() ? name : path);
 }
 
+Error no_such_template(std::string_view id) {
+  return fail(Code::kNotFound, "template {} not found", quote(id));
+}
+
 Templates::Templates(const Context& context)
-    : sets_(context.caches.of(kinds::sandbox_set())),
+    : executor_(context.executor),
+      sets_(context.caches.of(kinds::sandbox_set())),
       templates_(context.caches.of(kinds::sandbox_template())),
       sets_by_template_(sets_, kruise::referred_template),
       sets_by_name_(sets_, name_of),
       templates_by_name_(templates_, name_of) {}
 
-Result<ObjectPtr> Templates::find(const Principal& principal, std::string_view id) const {
-  const auto [path, tag] = cut(id, ':');
-  const auto [first, second] = cut(path, '/');
+Result<Key> Templates::locate(const Principal& principal, std::string_view id) const {
+  const TemplateName wanted = TemplateName::of(id);
+  // A manifest's name may have dots, which a built template's has not.
+  const bool as_written =
+      is_dns_subdomain(wanted.name) && (wanted.tag.empty() || wanted.tag == kDefaultTag);
+  const std::string name = as_written ? wanted.name : object_name_for(wanted.name, wanted.tag);
   std::set<Key> candidates;
-  if (!second.empty()) {
-    candidates.insert({std::string(first), std::string(second)});
-  } else if (const Key own{principal.team, std::string(first)}; find_at(own) || !principal.admin) {
+  if (!wanted.team.empty()) {
+    candidates.insert({wanted.team, name});
+  } else if (const Key own{principal.team, name}; find_at(own)) {
     candidates.insert(own);
+  } else if (!principal.admin) {
+    candidates.insert({std::string(kBuiltInTeam), name});
   } else {
     for (const Index* index : {&sets_by_name_, &templates_by_name_}) {
-      for (const auto& [key, object] : index->find(first)) candidates.insert(key);
+      for (const auto& [key, object] : index->find(name)) candidates.insert(key);
     }
   }
   if (candidates.size() > 1) {
     return fail(Code::kInvalid, "several namespaces have a template {}: ask for one, as in {}",
                 quote(id), quote(candidates.begin()->to_string()));
   }
-  ObjectPtr source = candidates.empty() ? nullptr : find_at(*candidates.begin());
-  if (source && principal.may_use(*source) && (tag.empty() || tag == "default")) return source;
-  return fail(Code::kNotFound,
-              "template {} not found: no SandboxSet or SandboxTemplate has that name", quote(id));
+  for (const Key& key : candidates) {
+    const ObjectPtr source = find_at(key);
+    if (source && (principal.may_use(*source) || is_public_at(key))) return key;
+  }
+  return no_such_template(id);
+}
+
+Result<ObjectPtr> Templates::find(const Principal& principal, std::string_view id) const {
+  TRY_ASSIGN(const Key key, locate(principal, id));
+  return find_at(key);
+}
+
+Task<Result<ObjectPtr>> Templates::seek(const Principal& principal, std::string_view id) const {
+  Result<ObjectPtr> cached = find(principal, id);
+  const TemplateName wanted = TemplateName::of(id);
+  const Key key{wanted.team.empty() ? principal.team : wanted.team,
+                object_name_for(wanted.name, wanted.tag)};
+  if (!cached.failed_with(Code::kNotFound) || !is_dns_label(key.ns) ||
+      !reads_.book(executor_.now())) {
+    co_return cached;
+  }
+  std::ignore = co_await templates_.refresh(key);
+  co_return find(principal, id);
+}
+
+ObjectPtr Templates::named(const Key& key) const {
+  const ObjectPtr set = sets_.find(key);
+  const ObjectPtr source = templates_.find(key);
+  const bool own_pool = set && source && is_published(*source);
+  return set && !set->deleting() && !own_pool ? set : source;
+}
+
+bool Templates::is_public_at(const Key& key) const {
+  const ObjectPtr set = sets_.find(key);
+  const ObjectPtr source = templates_.find(key);
+  if (set && is_public(*set)) return true;
+  const bool hidden = set && kruise::referred_template(*set) != key.to_string();
+  return source && !hidden && is_public(*source);
 }
 
 std::vector<ObjectPtr> Templates::all(const Principal& principal) const {
   std::vector<ObjectPtr> usable;
   for (const Cache* cache : {&sets_, &templates_}) {
     for (const auto& [key, source] : cache->all()) {
-      // Those that a set owns are its past revisions.
-      const bool hidden =
-          cache == &templates_ &&
-          (sets_.find(key) || source->controller()["kind"].text() == kinds::sandbox_set().name);
-      if (!hidden && !source->deleting() && principal.may_use(*source)) usable.push_back(source);
+      // A set's past revisions and a Checkpoint's own template have a controller.
+      const std::string_view owner = source->controller()["kind"].text();
+      if (cache == &templates_ && (owner == "SandboxSet" || owner == "Checkpoint")) continue;
+      const bool built_in = key.ns == kBuiltInTeam && is_public_at(key);
+      if (!source->deleting() && named(key) == source && (built_in || principal.may_use(*source))) {
+        usable.push_back(source);
+      }
     }
   }
   return usable;

@@ -18,6 +18,10 @@ rules:
   - apiGroups: [agents.kruise.io]
     resources: [sandboxsets, sandboxtemplates]
     verbs: [get, list, watch]
+  # For builds and snapshots.
+  - apiGroups: [agents.kruise.io]
+    resources: [sandboxtemplates]
+    verbs: [create, update, patch, delete]
   - apiGroups: [""]
     resources: [persistentvolumes, persistentvolumeclaims]
     verbs: [get]
