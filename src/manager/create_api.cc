@@ -43,6 +43,7 @@ Task<Reply> CreateApi::create(bool v2, Request& request) {
     co_return not_supported("allow_internet_access", "false on Kubernetes: use a NetworkPolicy");
   }
   order.owner = request.principal.key_id;
+  order.quota = request.principal.quota;
   order.id_prefix = options_.id_prefix;
   order.ready_by = context_.executor.now() + wanted.patience;
   order.annotations.emplace(kruise::kTemplateIdAnnotation,
@@ -60,6 +61,7 @@ Task<Reply> CreateApi::create(bool v2, Request& request) {
 Task<Result<ObjectPtr>> CreateApi::make(const Request& request, NewSandbox wanted) {
   CO_TRY_ASSIGN(wanted.order.source,
                 co_await templates_.seek(request.principal, wanted.template_id));
+  if (!request.principal.may_use(*wanted.order.source)) wanted.order.ns = request.principal.team;
   if (creating_ >= kMostCreatesAtOnce) {
     co_return fail(Code::kExhausted, "{} sandboxes are being made already, which is the limit",
                    kMostCreatesAtOnce);

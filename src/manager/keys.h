@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/executor.h"
 #include "objects/object.h"
+#include "objects/quota.h"
 #include "store/cache.h"
 
 namespace sandbar::manager {
@@ -18,6 +19,7 @@ struct Principal {
   std::string team;
   bool admin = false;
   bool root = false;  // Has shown the server's own key, which alone reaches objects and images.
+  Quota quota;
 
   [[nodiscard]] bool may_use(const Object& object) const { return admin || object.ns() == team; }
 };

@@ -2,6 +2,7 @@
 
 #include "controllers/agent.h"
 #include "controllers/kruise/blueprint.h"
+#include "manager/own_sandboxes.h"
 #include "net/http_client.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
@@ -13,17 +14,6 @@ constexpr Duration kFarewellTime = 1s;
 constexpr int kMostConflicts = 8;
 constexpr Duration kBrowserTime = 10s;
 constexpr size_t kMostBrowserReplyBytes = size_t{16} << 10U;
-
-Error no_such_sandbox(std::string_view id) {
-  return fail(Code::kNotFound, "sandbox {} was not found", quote(id));
-}
-
-// E2B's sandboxes are a team's. OpenKruise's are a key's.
-bool is_askers(const Object& sandbox, const Request& request) {
-  const Principal& asker = request.principal;
-  return asker.may_use(sandbox) && (asker.admin || request.manner == Manner::kE2b ||
-                                    sandbox.annotation(kruise::kOwnerAnnotation) == asker.key_id);
-}
 
 Task<Reply> show_sdk_key(Request& request) {
   const std::string_view key = request.head().headers.get("X-API-Key");
@@ -116,15 +106,8 @@ Task<Reply> SandboxApi::list(bool v2, Request& request) {
   co_return response;
 }
 
-Task<Result<ObjectPtr>> SandboxApi::find_own(const Request& request) {
-  const std::string& id = request.arguments.at(0);
-  CO_TRY_ASSIGN(ObjectPtr sandbox, co_await directory_.current(id));
-  if (!sandbox || !is_askers(*sandbox, request)) co_return no_such_sandbox(id);
-  co_return sandbox;
-}
-
 Task<Result<ObjectPtr>> SandboxApi::find_running(const Request& request) {
-  CO_TRY_ASSIGN(ObjectPtr sandbox, co_await find_own(request));
+  CO_TRY_ASSIGN(ObjectPtr sandbox, co_await find_own(directory_, request));
   if (kruise::state_of(*sandbox, context_.executor.now()) != kruise::State::kRunning) {
     co_return no_such_sandbox(request.arguments.at(0));
   }
@@ -137,7 +120,7 @@ Task<Reply> SandboxApi::get(Request& request) {
 }
 
 Task<Reply> SandboxApi::kill(int tries, Request& request) {
-  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_own(request));
+  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_own(directory_, request));
   const bool ended = kruise::state_of(*sandbox, context_.executor.now()) == kruise::State::kDead;
   // One that has ended is cleared away too, though to an E2B client it was gone already.
   if (sandbox->annotation(kruise::kRecyclableAnnotation) != "true" ||

@@ -21,7 +21,6 @@ class SandboxApi {
   Task<Reply> set_timeout(Request& request);
   Task<Reply> describe_browser(Request& request);
 
-  Task<Result<ObjectPtr>> find_own(const Request& request);
   Task<Result<ObjectPtr>> find_running(const Request& request);
   Task<Result<ObjectPtr>> move_deadline(Request& request, std::optional<Duration> fallback,
                                         bool may_shorten);

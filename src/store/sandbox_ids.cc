@@ -1,6 +1,7 @@
 #include "store/sandbox_ids.h"
 
 #include "objects/kruise.h"
+#include "objects/sharing.h"
 
 namespace sandbar {
 
@@ -20,7 +21,7 @@ ObjectPtr SandboxIds::find(std::string_view id) const {
       if (!found || sandbox->created() < found->created()) found = sandbox;
     }
   }
-  return found && !kruise::is_pooled(*found) ? found : nullptr;
+  return found && !kruise::is_pooled(*found) && !is_internal(*found) ? found : nullptr;
 }
 
 }  // namespace sandbar

@@ -53,6 +53,7 @@ Allocator::Allocator(const Context& context, AgentInit& agents, ClaimLimits limi
       sandboxes_(context.caches.of(kinds::sandbox())),
       templates_(context.caches.of(kinds::sandbox_template())),
       picker_(context),
+      quotas_(context),
       writes_(context.executor, limits.writes_at_once),
       warm_(claim_counter("pool")),
       cold_(claim_counter("new")),
@@ -69,15 +70,17 @@ Allocator::Allocator(const Context& context, AgentInit& agents, ClaimLimits limi
 
 Task<Result<ObjectPtr>> Allocator::claim(Order order) {
   CO_TRY_ASSIGN(Json blueprint, blueprint_of(*order.source, templates_));
+  if (order.ns.empty()) order.ns = order.source->ns();
   if (!order.env.empty() && !has_agent(blueprint, context_.pods)) {
     co_return fail(Code::kInvalid, "envVars: {} runs no agent, which would take them",
                    quote(order.source->name()));
   }
   if (const auto mounts = order.annotations.find(kMountsAnnotation);
       mounts != order.annotations.end()) {
-    CO_TRY(co_await check_mounts(context_, order.source->key().ns, blueprint, mounts->second));
+    CO_TRY(co_await check_mounts(context_, order.ns, blueprint, mounts->second));
   }
-  if (!order.anew) {
+  CO_TRY_ASSIGN(const Subscription within_quota, co_await quotas_.admit(order, blueprint));
+  if (!order.anew && order.ns == order.source->ns()) {
     auto pooled = co_await claim_from_pool(order, blueprint);
     if (!pooled || *pooled) co_return pooled;
     if (!order.create_on_no_stock) {
@@ -166,6 +169,10 @@ Task<Result<ObjectPtr>> Allocator::create(const Order& order, Json blueprint) {
   }
   if (order.is_bespoke()) tailor(blueprint, order);
   Object fresh = make_sandbox(*order.source, blueprint);
+  if (order.ns != fresh.ns()) {
+    place(fresh.json(), {"metadata", "namespace"}) = order.ns;
+    erase(fresh.json(), {"metadata", "labels", kPoolLabel});
+  }
   CO_TRY(sign_over(fresh, order, context_, picker_.name()));
   const Subscription turn = co_await writes_.enter();
   if (const std::string_view key = order.repeat_key(); !key.empty()) {

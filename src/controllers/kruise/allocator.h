@@ -9,6 +9,7 @@
 #include "controllers/agent_init.h"
 #include "controllers/kruise/order.h"
 #include "controllers/kruise/picker.h"
+#include "controllers/kruise/quotas.h"
 #include "controllers/throttle.h"
 
 namespace sandbar::kruise {
@@ -53,6 +54,7 @@ class Allocator {
   Cache& sandboxes_;
   Cache& templates_;
   Picker picker_;
+  Quotas quotas_;
   Gate writes_;
   std::optional<Ration> creates_;
   metrics::Counter warm_;

@@ -4,13 +4,16 @@
 #include <string>
 
 #include "controllers/context.h"
+#include "objects/quota.h"
 
 namespace sandbar::kruise {
 
 // What an owner asks of one sandbox.
 struct Order {
   ObjectPtr source;  // A SandboxSet, or a SandboxTemplate.
+  std::string ns;    // Where the sandbox is to be, if not beside its source. It is then made anew.
   std::string owner;
+  Quota quota;
   std::optional<std::string> id_prefix;  // With one, even empty, it gets an E2B id.
   StringMap labels;
   StringMap annotations;

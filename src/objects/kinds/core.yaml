@@ -108,11 +108,16 @@ core:
     columns: [Type .type, *age]
     fields: {data: *strings, stringData: *strings, type: string="Opaque", immutable: boolean}
 
+  - apiVersion: coordination.k8s.io/v1
+    kind: Lease
+    plural: leases
+    columns: [*age]
+    fields: {spec: object}
+
   # Only the Kubernetes store has these, and its API server checks them.
   - {apiVersion: v1, kind: Namespace, plural: namespaces, clusterOnly: true, namespaced: false}
   - {apiVersion: v1, kind: Node, plural: nodes, clusterOnly: true, namespaced: false}
   - {apiVersion: v1, kind: Event, plural: events, clusterOnly: true}
-  - {apiVersion: coordination.k8s.io/v1, kind: Lease, plural: leases, clusterOnly: true}
   - {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
      plural: customresourcedefinitions, clusterOnly: true, namespaced: false}
   - {apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
