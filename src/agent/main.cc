@@ -10,6 +10,7 @@
 
 #include "agent/api.h"
 #include "agent/bounds.h"
+#include "agent/guest.h"
 #include "agent/injection.h"
 #include "agent/tasks/process_runtime.h"
 #include "agent/tasks/service.h"
@@ -152,6 +153,11 @@ int run(const std::vector<std::string>& words) {
     return installed ? 0 : complain(installed.error(), 1);
   }
   if (const Result<> sealed = seal_descriptors(); !sealed) return complain(sealed.error(), 1);
+  if (options->relay) return complain(run_beside_relay(options->command), kCannotRunStatus);
+  if (!options->identity.empty()) {
+    const Result<> given = announce_identity(options->identity);
+    return given ? 0 : complain(given.error(), 1);
+  }
   if (options->daemon) return run_as_hook(*options);
   const Result<int> status = serve(*options, [] {});
   return status ? *status : complain(status.error(), 1);

@@ -11,6 +11,9 @@ Result<> set_option(Options& options, std::string_view name, std::string_view va
     options.user = value;
   } else if (name == "--workdir") {
     options.workdir = value;
+  } else if (name == "--identity") {
+    if (value.empty()) return fail(Code::kInvalid, "--identity needs a hostname");
+    options.identity = value;
   } else if (name == "--install") {
     if (value.empty()) return fail(Code::kInvalid, "--install needs a folder");
     options.install = value;
@@ -45,8 +48,10 @@ Result<Options> parse_options(std::span<const std::string> words) {
       options.daemon = true;
     } else if (*word == "--pause") {
       options.pause = true;
-    } else if (name != "--install" && name != "--user" && name != "--workdir" &&
-               name != "--listen" && name != "--listen-fd") {
+    } else if (*word == "--relay") {
+      options.relay = true;
+    } else if (name != "--install" && name != "--identity" && name != "--user" &&
+               name != "--workdir" && name != "--listen" && name != "--listen-fd") {
       return fail(Code::kInvalid, "unknown option {}", quote(*word));
     } else if (name.size() < word->size()) {
       TRY(set_option(options, name, value));
@@ -59,6 +64,8 @@ Result<Options> parse_options(std::span<const std::string> words) {
   if (has_address && options.listen_fd) {
     return fail(Code::kInvalid, "give --listen or --listen-fd, not both");
   }
+  if (options.relay && options.command.empty())
+    return fail(Code::kInvalid, "--relay needs a command");
   if (options.daemon && options.mux_stdio) {
     return fail(Code::kInvalid, "a daemon has no standard streams for --mux-stdio");
   }

@@ -64,9 +64,9 @@ Result<> serve(ServeOptions& options) {
     }
     return serve_embedded(options, *address);
   }
-  if (options.pool || !options.allow.empty()) {
+  if (options.pool || !options.allow.empty() || !options.runtime.empty()) {
     return fail(Code::kInvalid,
-                "--pool and --allow are for the embedded node, so not for --kubeconfig");
+                "--pool, --allow and --runtime are for the embedded node, so not for --kubeconfig");
   }
   TRY_ASSIGN(Fd listener, net::listen(*address));
   return run_role(cluster, std::bind_front(serve_cluster, std::cref(options), std::ref(listener)));
@@ -127,6 +127,8 @@ Command serve_command() {
        std::bind_front(set_pool, std::ref(*options))},
       {"--allow", "Let pods break isolation with hostPath, privileged or hostNamespaces",
        std::bind_front(add_allowed, std::ref(*options))},
+      flag("--runtime", "For pods that name none: native (the default), runc, gvisor or gvisor-net",
+           options->runtime),
       flag("--disk-reserve", "Make no sandbox while less disk than this is free",
            options->disk_reserve),
   };

@@ -20,6 +20,7 @@ struct ServeOptions {
   // For the embedded node alone.
   std::optional<int> pool;
   std::vector<std::string> allow;
+  std::string runtime;
   std::string disk_reserve = "1Gi";
 };
 

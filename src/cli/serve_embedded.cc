@@ -31,15 +31,19 @@ Result<node::Options> node_options_of(const ServeOptions& options) {
   };
   const auto reserve = quantity_units(Json(options.disk_reserve));
   if (!reserve) return reserve.error().within("--disk-reserve");
+  auto runtimes =
+      node::oci::Runtimes::of(node::oci::find_programs(program_folder()), options.runtime);
+  if (!runtimes) return runtimes.error().within("--runtime");
   return node::Options{
       .agent = program_folder() / "sandbar-agent",
       .policy = {allows("hostPath"), allows("privileged"), allows("hostNamespaces")},
+      .runtimes = std::move(*runtimes),
       .disk_reserve = static_cast<uint64_t>(*reserve)};
 }
 
 // Refuses a template when it is applied, rather than when a pod is first made from it.
-Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Object& object,
-                        const Object* before) {
+Result<> check_for_node(const node::Policy& policy, const node::oci::Runtimes& runtimes,
+                        const Kind& kind, const Object& object, const Object* before) {
   // A claim changes no pod, and should not pay to have one checked again.
   if (before != nullptr && &kind == &kinds::sandbox() &&
       before->spec()["template"]["spec"].json() == object.spec()["template"]["spec"].json()) {
@@ -64,6 +68,8 @@ Result<> check_for_node(const node::Policy& policy, const Kind& kind, const Obje
   for (const JsonView container : spec["containers"].items()) {
     if (container["name"].text() == agent) TRY(node::check_agent_container(container));
   }
+  if (before == nullptr || before->spec().json() != object.spec().json())
+    TRY(runtimes.choose(spec));
   return node::check_pod_spec(spec, policy);
 }
 
@@ -93,13 +99,14 @@ Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const 
                 data_dir.secret("vault.key", [&] { return to_hex(loop.random_bytes(32)); }));
   const Vault vault(std::move(vault_key));
   const Cache* operations = nullptr;
-  const StoreHooks hooks{.admit = [&operations, policy = node_options.policy](
-                                      const Kind& kind, const Object& object,
-                                      const Object* before) {
-    if (operations == nullptr || &kind != &operations->kind())
-      return check_for_node(policy, kind, object, before);
-    return before == nullptr ? kruise::check_only_active(object, all_in(*operations)) : Result<>();
-  }};
+  const StoreHooks hooks{
+      .admit = [&operations, policy = node_options.policy, runtimes = node_options.runtimes](
+                   const Kind& kind, const Object& object, const Object* before) {
+        if (operations == nullptr || &kind != &operations->kind())
+          return check_for_node(policy, runtimes, kind, object, before);
+        return before == nullptr ? kruise::check_only_active(object, all_in(*operations))
+                                 : Result<>();
+      }};
   CO_TRY_ASSIGN(const auto store, open_embedded_store(loop, data_dir.store_file(), hooks));
   if (common.dialects.kruise) CO_TRY(co_await ensure_base_template(*store, options.pool));
   CO_TRY_ASSIGN(Fd signal_fd, catch_stop_signals());
@@ -159,6 +166,7 @@ Result<> serve_embedded(const ServeOptions& options, const net::Address& address
   TRY(data_dir.lock());
   TRY(start_logging(options.controller.cluster.logging));
   node_options.data_dir = data_dir.path();
+  log::info("{}", node_options.runtimes.summary());
   raise_descriptor_limit();
   TRY(import_own_images(data_dir));
   net::Loop loop;

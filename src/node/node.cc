@@ -41,19 +41,21 @@ class Node::Impl final : public LocalVolumes {
       : launcher_(std::move(launcher)),
         homes_(loop, launcher_, NodeDir(options.data_dir), std::move(cgroups),
                options.disk_reserve),
+        driver_(options.runtimes, options.agent, NodeDir(options.data_dir).top()),
         services_{loop,
                   caches,
                   launcher_,
                   homes_,
                   ImageStore(options.data_dir / "images"),
                   options.data_dir / kVolumesFolder,
-                  options.policy},
+                  options.policy,
+                  driver_},
         claims_(loop, caches, services_.volumes) {}
 
   Result<> begin(std::vector<Home> found) {
     // A server must be able to start on a full disk, if only to delete sandboxes.
     if (homes_.has_room()) {
-      const auto works = homes_.try_kernel();
+      const auto works = homes_.try_kernel(driver_);
       if (!works && !works.failed_with(Code::kNoSpace)) {
         return works.error().within("this machine cannot run sandboxes");
       }
@@ -77,6 +79,10 @@ class Node::Impl final : public LocalVolumes {
 
   Task<Result<net::StreamPtr>> dial(std::string uid, uint16_t port) {
     const auto known = runners_.find(uid);
+    if (known != runners_.end()) {
+      ContainerRunner* sealed = known->second.container_under(oci::kGvisor);
+      if (sealed != nullptr) return sealed->dial(port);
+    }
     std::string ip = known == runners_.end() ? "" : known->second.ip();
     auto process = [this, uid = std::move(uid)] {
       const auto runner = runners_.find(uid);
@@ -129,6 +135,7 @@ class Node::Impl final : public LocalVolumes {
 
   LauncherClient launcher_;
   Homes homes_;
+  oci::Driver driver_;
   Services services_;
   Claims claims_;
   std::map<std::string, Home> left_;  // By an earlier server, and not yet matched with a Pod.

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "net/loop.h"
+#include "node/oci/runtimes.h"
 #include "node/policy.h"
 #include "store/cache.h"
 #include "store/pod_host.h"
@@ -15,6 +16,7 @@ struct Options {
   Path data_dir;  // The node uses images/, node/ and volumes/ in it.
   Path agent;     // The sandbar-agent program.
   Policy policy;
+  oci::Runtimes runtimes;
   uint64_t disk_reserve = uint64_t{1} << 30U;  // No pod starts with fewer bytes free than this.
 };
 

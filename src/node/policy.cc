@@ -280,7 +280,7 @@ Result<> check_pod_spec(JsonView spec, const Policy& policy) {
            "dnsConfig nodeName nodeSelector affinity tolerations topologySpreadConstraints "
            "schedulerName priority priorityClassName preemptionPolicy overhead os "
            "imagePullSecrets enableServiceLinks serviceAccount serviceAccountName "
-           "shareProcessNamespace"));
+           "shareProcessNamespace runtimeClassName"));
   if (pod["shareProcessNamespace"].asks() && pod["hostPID"].asks()) {
     return pod["shareProcessNamespace"].refuse("it cannot be set together with hostPID");
   }

@@ -15,16 +15,6 @@
 #include "base/text.h"
 
 namespace sandbar::node {
-namespace {
-
-// What no namespace confines, or opens much of the kernel to a process without capabilities.
-constexpr std::string_view kDeniedCalls =
-    "acct add_key bpf delete_module finit_module init_module io_uring_enter io_uring_register "
-    "io_uring_setup ioperm iopl kexec_file_load kexec_load keyctl lookup_dcookie modify_ldt "
-    "open_by_handle_at perf_event_open quotactl quotactl_fd request_key swapoff swapon sysfs "
-    "syslog uselib userfaultfd ustat";
-
-}  // namespace
 
 Result<std::string> compile_seccomp() {
   const std::unique_ptr<void, decltype(&::seccomp_release)> filter(::seccomp_init(SCMP_ACT_ALLOW),

@@ -114,18 +114,9 @@ Outcome execute(ProcessSpec& process) {
   return cannot_execute(process.command[0]);
 }
 
-// Made before the agent runs, so that a connection waits for it and is never refused.
 Result<> listen_for_agent() {
-  Fd socket(::socket(AF_INET, SOCK_STREAM, 0));
-  const int on = 1;
-  const sockaddr_in address{
-      .sin_family = AF_INET, .sin_port = htons(envd::kPort), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-      ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
-      ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0 || ::dup2(socket.get(), kAgentListenFd) < 0) {
-    return os_fail("listen on the agent's port {}", envd::kPort);
-  }
+  TRY_ASSIGN(Fd socket, make_agent_listener());
+  if (::dup2(socket.get(), kAgentListenFd) < 0) return os_fail("pass the agent its socket");
   if (socket.get() == kAgentListenFd) socket.release();
   return {};
 }
@@ -136,13 +127,19 @@ Outcome run_agent(std::vector<std::string> command, ProcessSpec& process) {
 }
 
 Outcome execute_agent(ProcessSpec& process) {
-  std::vector<std::string> command{"sandbar-agent", "--listen-fd", std::to_string(kAgentListenFd)};
-  if (!process.user.empty()) command.insert(command.end(), {"--user", process.user});
-  if (process.workdir != "/") command.insert(command.end(), {"--workdir", process.workdir});
-  if (!process.command.empty()) command.emplace_back("--");
-  command.insert(command.end(), process.command.begin(), process.command.end());
-  return run_agent(std::move(command), process);
+  return run_agent(
+      agent_command({"sandbar-agent", "--listen-fd", std::to_string(kAgentListenFd)}, process),
+      process);
 }
+
+// The launcher's is the host's own /dev/null.
+Result<> reopen_input() {
+  TRY_ASSIGN(const Fd null, open_file("/dev/null", O_RDONLY | O_NONBLOCK | O_NOCTTY));
+  if (::dup2(null.get(), STDIN_FILENO) < 0) return os_fail("redirect input");
+  return {};
+}
+
+}  // namespace
 
 // The mode lets any of the container's users open /dev/stdout.
 Result<> send_output_to(int pipe) {
@@ -150,13 +147,6 @@ Result<> send_output_to(int pipe) {
       ::dup2(pipe, STDERR_FILENO) < 0) {
     return os_fail("redirect output");
   }
-  return {};
-}
-
-// The launcher's is the host's own /dev/null.
-Result<> reopen_input() {
-  TRY_ASSIGN(const Fd null, open_file("/dev/null", O_RDONLY | O_NONBLOCK | O_NOCTTY));
-  if (::dup2(null.get(), STDIN_FILENO) < 0) return os_fail("redirect input");
   return {};
 }
 
@@ -190,7 +180,28 @@ Result<Outcome> watch_command(pid_t pid, int output, int reply) {
   return outcome;
 }
 
-}  // namespace
+Result<Fd> make_agent_listener() {
+  Fd socket(::socket(AF_INET, SOCK_STREAM, 0));
+  const int on = 1;
+  const sockaddr_in address{
+      .sin_family = AF_INET, .sin_port = htons(envd::kPort), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+      ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
+      ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0) {
+    return os_fail("listen on the agent's port {}", envd::kPort);
+  }
+  return socket;
+}
+
+std::vector<std::string> agent_command(std::vector<std::string> command,
+                                       const ProcessSpec& process) {
+  if (!process.user.empty()) command.insert(command.end(), {"--user", process.user});
+  if (process.workdir != "/") command.insert(command.end(), {"--workdir", process.workdir});
+  if (!process.command.empty()) command.emplace_back("--");
+  command.insert(command.end(), process.command.begin(), process.command.end());
+  return command;
+}
 
 std::vector<std::string> folders_of(const std::vector<Cgroup>& cgroups) {
   std::vector<std::string> folders(cgroups.size());

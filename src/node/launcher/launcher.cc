@@ -23,6 +23,7 @@
 #include "node/launcher/run_record.h"
 #include "node/launcher/wire.h"
 #include "node/node.h"
+#include "node/oci/shim.h"
 
 namespace sandbar::node {
 namespace {
@@ -149,6 +150,7 @@ class Launcher {
     const Fd cgroup = open_unified(folders_of(request.cgroups));
     TRY_ASSIGN(const pid_t pid, fork_container(request, cgroup.get()));
     if (pid == 0) {
+      if (!request.runtime.name.empty()) oci::become_shim(request, home.get(), output.get(), reply);
       wire::send_reply(
           reply, become_container(std::move(request), seccomp_, home.get(), output.get(), reply));
       ::_exit(kCannotExecute);
@@ -174,6 +176,7 @@ class Launcher {
                              .restarts = request.restarts,
                              .image = request.image,
                              .image_id = request.image_id,
+                             .runtime = request.runtime.name,
                              .cgroups = folders_of(request.cgroups),
                              .started = wall_time()});
   }

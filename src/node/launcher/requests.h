@@ -8,7 +8,6 @@
 #include "node/kernel/cgroup_layout.h"
 
 // What a server asks of its launcher. They are always the same program, so this has no versions.
-// Another driver, such as an OCI runtime, would take the same requests.
 namespace sandbar::node {
 
 // A pod's ids are this many, from its id_base. An id_base of 0 means no user namespace.
@@ -68,6 +67,15 @@ struct ProcessSpec {
   }
 };
 
+// The OCI runtime that runs a container. Its name is empty for the launcher's own way.
+struct RuntimeSpec {
+  std::string name;
+  std::string program;
+  std::vector<std::string> flags;
+  std::string agent;  // The agent's program, as a file.
+  auto fields() { return std::tie(name, program, flags, agent); }
+};
+
 // Starts a container in the home that comes with the request, and writes its RunRecord. With no
 // command and no agent it is only a trial, which ends once all is set up.
 struct RunRequest {
@@ -92,10 +100,13 @@ struct RunRequest {
   bool host_ipc = false;
   bool pause = false;            // It runs nothing, and only holds its pid namespace.
   std::string pid_namespace_of;  // Another container of the pod. Empty for a new one.
+  RuntimeSpec runtime;
+  std::string memory_image;  // The folder of a checkpoint's memory, to go on from.
   auto fields() {
     return std::tie(folder, name, restarts, image, image_id, layers, id_base, hostname, files,
                     mounts, volume_group, regroup_always, shm_bytes, cgroups, process, agent,
-                    read_only_root, host_pid, host_ipc, pause, pid_namespace_of);
+                    read_only_root, host_pid, host_ipc, pause, pid_namespace_of, runtime,
+                    memory_image);
   }
 };
 

@@ -10,6 +10,7 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "node/kernel/mounts.h"
 #include "node/kernel/tree.h"
 #include "node/launcher/home.h"
@@ -101,13 +102,17 @@ Result<> move_in(int root, const Path& staged, const Path& target) {
 
 Result<> mount_proc(const RunRequest& request, int root) {
   const Path proc = "/proc";
+  if (!request.runtime.name.empty()) {  // It mounts on these, and the root may become read-only.
+    TRY(make_below(root, proc, Links::kAsIfRoot, true));
+    TRY(make_below(root, "/tmp", Links::kAsIfRoot, true, 01777));
+    return {};
+  }
   TRY(mount_new("proc", proc, kInertMount));
   if (!request.process.privileged) {
-    for (const char* name : {"cmdline", "diskstats", "kcore", "key-users", "keys", "latency_stats",
-                             "partitions", "sched_debug", "sysrq-trigger", "timer_list"}) {
+    for (const std::string_view name : split(kHiddenProcFiles, ' ')) {
       TRY(cover_read_only(proc / name, home::kEmptyFile));
     }
-    for (const char* name : {"acpi", "asound", "bus", "fs", "irq", "scsi"}) {
+    for (const std::string_view name : split(kHiddenProcFolders, ' ')) {
       TRY(cover_read_only(proc / name, home::kEmptyFolder));
     }
     TRY(cover_read_only(proc / "sys", proc / "sys"));
@@ -170,9 +175,9 @@ Result<Fd> mount_volume(const RunRequest& request, size_t index, Fd host_copy, i
   return volume;
 }
 
-Result<> build_root(const RunRequest& request, HostMounts copies) {
+Result<Fd> build_root(const RunRequest& request, HostMounts copies) {
   TRY(own_files_as(request.id_base));
-  TRY_ASSIGN(const Fd root, mount_overlay(request, copies.layers));
+  TRY_ASSIGN(Fd root, mount_overlay(request, copies.layers));
   for (const FileSpec& file : request.files) {
     TRY(put_file(root.get(), file.path, file.bytes, file.mode));
   }
@@ -192,13 +197,11 @@ Result<> build_root(const RunRequest& request, HostMounts copies) {
   TRY(make_below(root.get(), workdir.parent_path(), Links::kAsIfRoot, true));
   TRY(make_below(root.get(), workdir, Links::kAsIfRoot, true, request.agent ? 0777 : 0755));
   if (request.read_only_root) TRY(set_read_only(root.get()));
-  return enter_root(root.get());
+  return root;
 }
 
-}  // namespace
-
-Result<Fd> enter_container(const RunRequest& request, int home) {
-  TRY_ASSIGN(const Fd host, open_file("/proc/self/ns/mnt", O_RDONLY));
+// Leaves the calling process in a copy of the home, where the root is attached.
+Result<StagedRoot> assemble_root(const RunRequest& request, int home, const Fd& host) {
   TRY(enter_mounts(home));
   Fd users;
   if (request.id_base != 0) {
@@ -219,14 +222,35 @@ Result<Fd> enter_container(const RunRequest& request, int home) {
 
   // A copy of the home costs the same however many mounts the host has.
   TRY(enter_mounts(home));
-  if (::unshare(CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWCGROUP) != 0) {
+  const int own_cgroups = request.runtime.name.empty() ? CLONE_NEWCGROUP : 0;
+  if (::unshare(CLONE_NEWNS | CLONE_NEWUTS | own_cgroups) != 0) {
     return os_fail("create mount, UTS and cgroup namespaces");
   }
   if (::sethostname(request.hostname.data(), request.hostname.size()) != 0) {
     return os_fail("set the hostname");
   }
-  TRY(build_root(request, std::move(copies)));
-  return users;
+  TRY_ASSIGN(Fd root, build_root(request, std::move(copies)));
+  return StagedRoot{std::move(root), std::move(users)};
+}
+
+}  // namespace
+
+Result<Fd> enter_container(const RunRequest& request, int home) {
+  TRY_ASSIGN(const Fd host, open_file("/proc/self/ns/mnt", O_RDONLY));
+  TRY_ASSIGN(StagedRoot staged, assemble_root(request, home, host));
+  TRY(enter_root(staged.root.get()));
+  return std::move(staged.users);
+}
+
+Result<StagedRoot> stage_container(const RunRequest& request, int home) {
+  TRY_ASSIGN(const Fd host, open_file("/proc/self/ns/mnt", O_RDONLY));
+  TRY_ASSIGN(StagedRoot staged, assemble_root(request, home, host));
+  TRY_ASSIGN(staged.root, copy_mount("", 0, staged.root.get()));
+  if (staged.users) {
+    TRY_ASSIGN(staged.users, copy_mount(home::kUsers, 0));
+  }
+  TRY(enter_mounts(host.get()));
+  return staged;
 }
 
 }  // namespace sandbar::node

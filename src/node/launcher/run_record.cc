@@ -21,6 +21,7 @@ Result<> write_run_record(const Path& path, const RunRecord& record) {
                         {"restarts", record.restarts},
                         {"image", record.image},
                         {"imageId", record.image_id},
+                        {"runtime", record.runtime},
                         {"cgroups", json_of(record.cgroups)},
                         {"time", record.started.time_since_epoch().count()}};
   ::unlink(path.c_str());  // ext4 flushes a file that was truncated.
@@ -48,6 +49,7 @@ Result<RunRecord> read_run_record(const Path& path) {
                    .restarts = small(start["restarts"]),
                    .image = start["image"].string(),
                    .image_id = start["imageId"].string(),
+                   .runtime = start["runtime"].string(),
                    .cgroups = start["cgroups"].strings(),
                    .started = Time(Duration(start["time"].integer()))};
   if (const auto last = parse_json(second)) {

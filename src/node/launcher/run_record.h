@@ -28,6 +28,7 @@ struct RunRecord {
   int32_t restarts = 0;
   std::string image;  // Earlier releases left it out.
   std::string image_id;
+  std::string runtime;  // If there is one, `pid` is that of the container's shim.
   std::vector<std::string> cgroups;
   Time started;
   std::optional<End> end;

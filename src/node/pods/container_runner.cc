@@ -177,6 +177,7 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   request->id_base = id_base_of(pod_.home, pod_.shape);
   request->restarts = state().id.empty() ? 0 : state().restarts + 1;
   request->cgroups = plan_cgroups(services_.homes.cgroups(), pod_.home.cgroup_name(index_), limits);
+  CO_TRY(services_.driver.adapt(*request, pod->spec(), facts().ip));
   how_to_exec_ = request->process;
   // A Pool may run a command of its own, to restart the container.
   if (has_exec_action(spec_) || pod_.object->controller()["kind"].text() == "Pool") {
@@ -237,6 +238,7 @@ Task<> ContainerRunner::read_end(RunRecord& record) {
 
 Task<> ContainerRunner::note_end(RunRecord record) {
   process_.reset();
+  ports_ = {};
   record_.reset();
   co_await read_end(record);
   const bool killed = record.end && record.end->status == kKilledStatus;
@@ -385,6 +387,9 @@ Task<Result<>> ContainerRunner::until_deadline() {
 }
 
 Task<Result<Outcome>> ContainerRunner::exec(std::vector<std::string> command) {
+  if (oci::is_gvisor(runtime())) {
+    co_return co_await oci::exec_in_gvisor(services_.loop, process(), std::move(command));
+  }
   if (!how_to_exec_) {
     CO_TRY_ASSIGN(const std::string kept, read_file(file_of(kSettingExtension)));
     CO_TRY_ASSIGN(const Json setting, parse_json(kept));
@@ -393,10 +398,16 @@ Task<Result<Outcome>> ContainerRunner::exec(std::vector<std::string> command) {
   if (!record_ || !process_) co_return fail(Code::kNotFound, "the container is not running");
   ExecRequest request{pod_.shape.own_users, record_->cgroups, *how_to_exec_};
   request.process.command = std::move(command);
-  co_return co_await services_.launcher.exec(std::move(request), process());
+  Fd first;
+  if (!runtime().empty()) {
+    CO_TRY_ASSIGN(first, oci::first_process(process()));
+  }
+  const int container = first ? first.get() : process();
+  co_return co_await services_.launcher.exec(std::move(request), container);
 }
 
 Task<Result<net::StreamPtr>> ContainerRunner::dial(uint16_t port) {
+  if (runtime() == oci::kGvisor) return ports_.dial(services_.loop, process(), port);
   return dial_inside(
       services_.loop, [this] { return process(); }, ip_of(pod_.home, pod_.shape), port);
 }

@@ -3,6 +3,8 @@
 #include <optional>
 
 #include "node/launcher/run_record.h"
+#include "node/oci/driver.h"
+#include "node/oci/shim_client.h"
 #include "node/pods/homes.h"
 #include "node/pods/probes.h"
 #include "node/policy.h"
@@ -21,6 +23,7 @@ struct Services {
   ImageStore images;
   Path volumes;
   Policy policy;
+  oci::Driver& driver;
 };
 
 // What the containers of one pod share.
@@ -58,6 +61,11 @@ class ContainerRunner final : public Subject {
   [[nodiscard]] bool tried() const { return tried_; }
   // A pidfd of its first process, or -1.
   [[nodiscard]] int process() const { return process_ ? process_->get() : -1; }
+
+  // The OCI runtime of this run, if it has one. process() is then its shim.
+  [[nodiscard]] std::string_view runtime() const {
+    return record_ ? std::string_view(record_->runtime) : std::string_view();
+  }
 
   [[nodiscard]] JsonView spec() const override { return spec_; }
   Task<Result<Outcome>> exec(std::vector<std::string> command) override;
@@ -103,6 +111,7 @@ class ContainerRunner final : public Subject {
   JsonView spec_;                    // But for what wanted() says.
   std::optional<RunRecord> record_;  // Of a run whose end has not been noted.
   std::optional<net::AsyncFd> process_;
+  oci::MuxPorts ports_;
   std::optional<ProcessSpec> how_to_exec_;
   std::optional<Time> deadline_;
   std::string end_message_;

@@ -56,7 +56,7 @@ Homes::~Homes() {
   remove_unused(dir_);
 }
 
-Result<> Homes::try_kernel() {
+Result<> Homes::try_kernel(oci::Driver& driver) {
   TRY_ASSIGN(Home made, make_folder());
   Home& home = spares_.emplace_back(std::move(made));  // So that a failure removes it.
   TRY_ASSIGN(auto reply, launcher_.ask_and_block(wire::Verb::kHome,
@@ -69,10 +69,13 @@ Result<> Homes::try_kernel() {
                    .id_base = id_base_of(home.number),
                    .cgroups = plan_cgroups(cgroups_, home.cgroup_name(0), {}),
                    .process = {.workdir = "/"}};
+  TRY(driver.adapt(trial, JsonView(), {}));
+  trial.agent = !trial.runtime.name.empty();  // A runtime must be given something to run.
   TRY_ASSIGN(reply, launcher_.ask_and_block(wire::Verb::kRun, wire::encode(std::move(trial)),
                                             home.mounts.get()));
   if (!reply.answered)
     return fail(Code::kUnsupported, "a trial container was killed as it started");
+  if (reply.outcome.status != 0) return fail(Code::kUnsupported, "{}", reply.outcome.output);
   discard(std::move(home));
   spares_.clear();
   return {};

@@ -5,6 +5,7 @@
 
 #include "base/async.h"
 #include "node/launcher/client.h"
+#include "node/oci/driver.h"
 #include "node/pods/home_folder.h"
 #include "node/spec/resources.h"
 
@@ -22,7 +23,7 @@ class Homes {
   ~Homes();
 
   // Blocks while it starts a container that does nothing, so that what the kernel lacks shows now.
-  Result<> try_kernel();
+  Result<> try_kernel(oci::Driver& driver);
   void begin();
 
   [[nodiscard]] Result<> has_room() const;

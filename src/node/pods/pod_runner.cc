@@ -53,6 +53,11 @@ ContainerRunner* PodRunner::container(std::string_view name) {
   return nullptr;
 }
 
+ContainerRunner* PodRunner::container_under(std::string_view runtime) {
+  const auto found = std::ranges::find(runners_, runtime, &ContainerRunner::runtime);
+  return found == runners_.end() ? nullptr : &*found;
+}
+
 int PodRunner::process() const {
   for (const ContainerRunner& runner : runners_) {
     if (runner.process() >= 0) return runner.process();

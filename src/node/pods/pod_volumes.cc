@@ -24,6 +24,13 @@ Task<Result<>> mount_into_pod(Services& services, ObjectPtr pod, Path home, Volu
       pod->spec()["containers"].at(0)["name"].text());
   auto run = read_run_record(run_record_path(home, container));
   if (!run) co_return fail(Code::kUnavailable, "the container is not running");
+  if (oci::is_gvisor(run->runtime)) {
+    co_return fail(Code::kUnsupported,
+                   "nothing can be mounted into a running gVisor sandbox: put the volume in its "
+                   "template, or use another runtime");
+  }
+  if (!run->runtime.empty()) run = oci::record_of_first_process(*run);
+  if (!run) co_return fail(Code::kUnavailable, "the container is not running");
   CO_TRY_ASSIGN(const Shape shape, shape_of(pod->spec()));
   LiveMount request{.container = std::move(*run),
                     .own_users = shape.own_users,

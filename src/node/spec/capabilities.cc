@@ -98,6 +98,15 @@ Result<uint64_t> capabilities_of(JsonView security_context) {
   return (bits | added.bits) & ~dropped.bits;
 }
 
+std::vector<std::string> capability_names(uint64_t capabilities) {
+  std::vector<std::string> names;
+  for (size_t bit = 0; bit < kCapabilityNames.size(); ++bit) {
+    if (((capabilities >> bit) & 1U) != 0)
+      names.push_back(fmt::format("CAP_{}", kCapabilityNames[bit]));
+  }
+  return names;
+}
+
 bool needs_privilege(uint64_t capabilities) { return (capabilities & ~kHarmlessCapabilities) != 0; }
 
 bool suits_agent(uint64_t capabilities) {
