@@ -32,6 +32,7 @@ def on_the_clusters_network():
 
 def pytest_addoption(parser):
     parser.addoption("--cluster", choices=["charts", "serve", "no-node"], help="see tools/e2e")
+    parser.addoption("--runtime", default="native", help="see tools/e2e")
 
 
 def belongs(test, mode):
@@ -79,9 +80,9 @@ def serving(started):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def server(tmp_path_factory, pytestconfig):
     """The embedded server that tests share, at which the SDKs' variables point."""
-    with serving(Server()) as shared:
+    with serving(Server("--runtime", pytestconfig.getoption("runtime"))) as shared:
         shared.load_image(BUSYBOX_IMAGE, build_image("busybox", tmp_path_factory.mktemp("image")))
         os.environ.update(shared.env)
         yield shared
