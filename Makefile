@@ -2,12 +2,18 @@
 .PHONY: build programs run test test-vm lint format bench bench-cluster cluster cluster-down \
 	configure test-tools
 
-build: programs
-	images/base/build build/share/sandbar/base.tar
-	images/task-executor/build build/share/sandbar/task-executor.tar
+COMPILE := tools/cmake --build --preset release
+PROGRAMS := --target sandbar sandbar-agent sandbar-task-executor
+# These need none of the programs, and so are made while those compile.
+IMAGES := images/base/build build/share/sandbar/base.tar
+EXECUTOR_IMAGE := images/task-executor/build build/share/sandbar/task-executor.tar
+
+build: configure
+	tools/at-once '$(COMPILE) $(PROGRAMS)' '$(IMAGES)'
+	$(EXECUTOR_IMAGE)
 
 programs: configure
-	tools/cmake --build --preset release --target sandbar sandbar-agent sandbar-task-executor
+	$(COMPILE) $(PROGRAMS)
 
 # Under systemd, a scope of its own gives the server cgroups to hand on, and lets sandboxes outlive
 # the login session.
@@ -17,8 +23,10 @@ run: build
 	@tools/as-root "to give sandboxes their namespaces, mounts and cgroups" \
 		$(OWN_SCOPE) build/bin/sandbar serve $(ARGS)
 
-test: test-tools build
-	tools/cmake --build --preset release
+test: configure
+	tools/setup test --packages-only
+	tools/at-once '$(COMPILE)' '$(IMAGES)' 'tools/setup test'
+	$(EXECUTOR_IMAGE)
 	tools/check
 
 lint: test-tools configure
@@ -33,7 +41,7 @@ test-vm: test-tools build
 		$(addprefix tests/e2e/test_,isolation.py limits.py pods.py pod_changes.py restart.py)
 
 bench: test-tools build
-	tools/cmake --build --preset release
+	$(COMPILE)
 	bench/run $(ARGS)
 	tools/isolated python3 -B bench/batches.py
 	tools/isolated python3 -B bench/upgrades.py
