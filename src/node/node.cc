@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "node/checkpoints/criu_tool.h"
+#include "node/checkpoints/node_states.h"
 #include "node/kernel/cgroups.h"
 #include "node/kernel/network.h"
 #include "node/kernel/process.h"
@@ -50,7 +52,10 @@ class Node::Impl final : public LocalVolumes {
                   options.data_dir / kVolumesFolder,
                   options.policy,
                   driver_},
-        claims_(loop, caches, services_.volumes) {}
+        claims_(loop, caches, services_.volumes),
+        states_(services_, runners_, options.data_dir, options.disk_reserve, make_criu_tool()) {
+    services_.states = &states_;
+  }
 
   Result<> begin(std::vector<Home> found) {
     // A server must be able to start on a full disk, if only to delete sandboxes.
@@ -76,6 +81,8 @@ class Node::Impl final : public LocalVolumes {
   }
 
   [[nodiscard]] Result<> has_room() const { return homes_.has_room(); }
+
+  PodStates* states() { return &states_; }
 
   Task<Result<net::StreamPtr>> dial(std::string uid, uint16_t port) {
     const auto known = runners_.find(uid);
@@ -140,6 +147,7 @@ class Node::Impl final : public LocalVolumes {
   Claims claims_;
   std::map<std::string, Home> left_;  // By an earlier server, and not yet matched with a Pod.
   std::map<std::string, PodRunner> runners_;
+  NodeStates states_;
   TaskGroup tasks_;
   Subscription pod_changes_;
 };
@@ -186,6 +194,8 @@ Task<Result<>> Node::restart_container(ObjectPtr pod, std::string container,
 
 LocalVolumes* Node::local_volumes() { return impl_.get(); }
 
+PodStates* Node::states() { return impl_->states(); }
+
 Result<> reset(const Path& data_dir) {
   const NodeDir dir(real_path(data_dir));
   if (::access(dir.top().c_str(), F_OK) != 0) return {};
@@ -195,7 +205,8 @@ Result<> reset(const Path& data_dir) {
   TRY(wait_for_launchers(dir.top()));
   for (Home& home : find_homes(dir).homes) TRY(remove_home(dir, home));
   remove_unused(dir);
-  return remove_tree(dir.top());
+  TRY(remove_tree(dir.top()));
+  return CheckpointStore(data_dir).collect();
 }
 
 Result<> remove_volume(const Path& data_dir, const Object& claim) {

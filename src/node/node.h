@@ -13,7 +13,7 @@
 namespace sandbar::node {
 
 struct Options {
-  Path data_dir;  // The node uses images/, node/ and volumes/ in it.
+  Path data_dir;  // The node uses checkpoints/, images/, node/ and volumes/ in it.
   Path agent;     // The sandbar-agent program.
   Policy policy;
   oci::Runtimes runtimes;
@@ -34,6 +34,7 @@ class Node : public PodHost {
   Task<Result<>> restart_container(ObjectPtr pod, std::string container,
                                    std::vector<std::string> command) override;
   LocalVolumes* local_volumes() override;
+  PodStates* states() override;
 
  private:
   class Impl;
@@ -45,7 +46,7 @@ class Node : public PodHost {
 int launcher_main(int argc, char** argv);
 
 // Ends and removes every process, mount, loop device, cgroup and rule made for `data_dir`, on which
-// no Node may be running. Keeps images and volumes.
+// no Node may be running. Keeps images, checkpoints and volumes.
 Result<> reset(const Path& data_dir);
 // Removes the files of one PersistentVolumeClaim, likewise with no Node running.
 Result<> remove_volume(const Path& data_dir, const Object& claim);

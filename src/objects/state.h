@@ -18,6 +18,8 @@ namespace state {
 inline constexpr std::string_view kRestoreAnnotation = "sandbar.dev/restore-from";
 // With the value "filesystem", the pod takes only the files of a checkpoint that has memory too.
 inline constexpr std::string_view kRestoreLevelAnnotation = "sandbar.dev/restore-level";
+// A condition of a Pod of the embedded node: a reboot has ended its processes, but not its files.
+inline constexpr std::string_view kMemoryLostCondition = "sandbar.dev/MemoryLost";
 
 }  // namespace state
 }  // namespace sandbar

@@ -39,6 +39,7 @@ std::optional<Path> own_folder(std::string_view mountinfo, std::string_view cgro
 
 std::vector<CgroupWrite> limit_writes(std::string_view controller, bool unified,
                                       const Limits& limits) {
+  if (controller == "freezer") return {};
   if (controller == "pids") return {{"pids.max", std::to_string(limits.processes)}};
   if (controller == "memory") {
     // The swap files are missing where the kernel does not count swap.
@@ -75,6 +76,13 @@ Result<std::vector<Hierarchy>> own_cgroups(std::string_view mountinfo, std::stri
       home = found.insert(home, {*folder});
     }
     home->controllers.emplace_back(controller);
+  }
+  // Every cgroup of v2 can be frozen.
+  const auto freezer = own_folder(mountinfo, cgroup, "freezer");
+  if (freezer && !found.front().unified) {
+    auto home = std::ranges::find(found, *freezer, &Hierarchy::folder);
+    if (home == found.end()) home = found.insert(home, {*freezer});
+    home->controllers.emplace_back("freezer");
   }
   return found;
 }

@@ -14,7 +14,7 @@ namespace sandbar::node {
 struct Hierarchy {
   Path folder;
   bool unified = false;
-  std::vector<std::string> controllers;  // Those of cpu, memory and pids that it has.
+  std::vector<std::string> controllers;  // Those of cpu, memory, pids and freezer that we use.
   bool operator==(const Hierarchy&) const = default;
 };
 

@@ -13,6 +13,7 @@
 #include "base/digest.h"
 #include "base/encoding.h"
 #include "base/text.h"
+#include "node/kernel/freezer.h"
 #include "node/kernel/process.h"
 #include "node/kernel/tree.h"
 
@@ -82,6 +83,7 @@ void kill_members(const Path& cgroup) {
   for (const pid_t pid : members_of(cgroup)) {
     if (opened.contains(pid)) send_signal(opened[pid].get(), SIGKILL);
   }
+  (void)set_frozen({cgroup}, false);  // On v1 a frozen process does not even die.
 }
 
 bool is_unified(const std::string& cgroup) {
@@ -211,6 +213,10 @@ int64_t count_oom_kills(const std::vector<std::string>& cgroups) {
     if (events) kills += oom_kills_in(*events);
   }
   return kills;
+}
+
+void kill_all(const std::vector<std::string>& cgroups) {
+  if (const Path freezer = freezer_of(cgroups); !freezer.empty()) kill_members(freezer);
 }
 
 Result<> remove_cgroups(const std::vector<std::string>& cgroups) {

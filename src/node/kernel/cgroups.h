@@ -28,6 +28,8 @@ Result<> join_v1(const std::vector<std::string>& cgroups);
 
 int64_t count_oom_kills(const std::vector<std::string>& cgroups);
 
+// Even if they are frozen. It does not wait.
+void kill_all(const std::vector<std::string>& cgroups);
 // Kills all that is in them. That one has gone already is success.
 Result<> remove_cgroups(const std::vector<std::string>& cgroups);
 // The containers' cgroups, below any of `parents`, whose names are `wanted`.

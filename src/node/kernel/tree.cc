@@ -6,6 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <climits>
+#include <memory>
+
 namespace sandbar::node {
 namespace {
 
@@ -86,18 +90,37 @@ Result<> remove_tree(const Path& path) {
 }
 
 std::vector<std::string> list_folder(const Path& path, int dir) {
-  auto opened = open_file(path, O_RDONLY | O_DIRECTORY, 0, dir);
-  DIR* folder = opened ? ::fdopendir(opened->get()) : nullptr;
-  if (folder == nullptr) return {};
-  opened->release();
+  const auto opened = open_file(path, O_PATH | O_DIRECTORY, 0, dir);
+  if (!opened) return {};
+  auto names = read_folder(opened->get());
+  return names ? std::move(*names) : std::vector<std::string>();
+}
+
+Result<std::vector<std::string>> read_folder(int folder) {
+  TRY_ASSIGN(Fd opened, open_file(".", O_RDONLY | O_DIRECTORY, 0, folder));
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(::fdopendir(opened.get()), &::closedir);
+  if (!stream) return os_fail("read a folder");
+  opened.release();
   std::vector<std::string> names;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream.
-  while (const dirent* entry = ::readdir(folder)) {
+  for (;;) {
+    errno = 0;
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream.
+    const dirent* entry = ::readdir(stream.get());
+    if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") names.emplace_back(name);
   }
-  ::closedir(folder);
+  if (errno != 0) return os_fail("read a folder");
+  std::ranges::sort(names);
   return names;
+}
+
+Result<std::string> read_link(int folder, const std::string& name) {
+  std::string target(PATH_MAX, '\0');
+  const ssize_t size = ::readlinkat(folder, name.c_str(), target.data(), target.size());
+  if (size < 0) return os_fail("read a link");
+  target.resize(size);
+  return target;
 }
 
 }  // namespace sandbar::node

@@ -26,5 +26,10 @@ Result<> remove_tree(const Path& path);
 
 // The names in a folder; none if it cannot be read.
 std::vector<std::string> list_folder(const Path& path, int dir = AT_FDCWD);
+// All of them, sorted, or a failure.
+Result<std::vector<std::string>> read_folder(int folder);
+Result<std::string> read_link(int folder, const std::string& name);
+
+inline constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
 
 }  // namespace sandbar::node

@@ -8,6 +8,8 @@ namespace sandbar::node {
 // What is where in a home.
 namespace home {
 inline constexpr const char* kDisk = "/disk";
+inline constexpr const char* kDiskVolumes = "/disk/pod/volumes";
+inline constexpr const char* kMemoryVolumes = "/memory";
 inline constexpr const char* kShm = "/shm";
 inline constexpr const char* kSys = "/sys";
 inline constexpr const char* kEmptyFile = "/empty-file";
@@ -15,6 +17,8 @@ inline constexpr const char* kEmptyFolder = "/empty-folder";
 inline constexpr const char* kUsers = "/user";
 inline constexpr const char* kNetwork = "/net";
 inline constexpr const char* kIpc = "/ipc";
+// Holds a container's `upper` and `work`.
+inline Path root_folder(const std::string& container) { return "/disk/pod/root-" + container; }
 }  // namespace home
 
 // The name of a pod's disk in its folder.

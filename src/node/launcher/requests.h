@@ -46,8 +46,10 @@ struct MountSpec {
   int64_t memory_bytes = 0;
   std::string host_type;  // As hostPath.type.
   std::vector<FileSpec> files;
+  std::string seed;  // A folder of the host that a new emptyDir starts as a copy of.
   auto fields() {
-    return std::tie(kind, source, target, sub_path, read_only, memory_bytes, host_type, files);
+    return std::tie(kind, source, target, sub_path, read_only, memory_bytes, host_type, files,
+                    seed);
   }
 };
 
@@ -101,12 +103,15 @@ struct RunRequest {
   bool pause = false;            // It runs nothing, and only holds its pid namespace.
   std::string pid_namespace_of;  // Another container of the pod. Empty for a new one.
   RuntimeSpec runtime;
-  std::string memory_image;  // The folder of a checkpoint's memory, to go on from.
+  bool keep_root = false;     // What its last run wrote stays.
+  bool top_is_saved = false;  // The highest layer has the owner and mode of "/".
+  std::string memory_image;   // A MemoryTool's folder, whose processes go on in place of `process`.
+  std::string shm_seed;       // As MountSpec::seed, for /dev/shm.
   auto fields() {
     return std::tie(folder, name, restarts, image, image_id, layers, id_base, hostname, files,
                     mounts, volume_group, regroup_always, shm_bytes, cgroups, process, agent,
-                    read_only_root, host_pid, host_ipc, pause, pid_namespace_of, runtime,
-                    memory_image);
+                    read_only_root, host_pid, host_ipc, pause, pid_namespace_of, runtime, keep_root,
+                    top_is_saved, memory_image, shm_seed);
   }
 };
 

@@ -80,9 +80,16 @@ Result<Fd> mount_overlay(const RunRequest& request, const std::vector<Fd>& layer
     TRY(attach_mount(layers[i].get(), path));
     lower += (lower.empty() ? "" : ":") + path;
   }
-  const Path own = Path(home::kDisk) / "pod" / ("root-" + request.name);
-  TRY(remove_tree(own));  // What its last run wrote.
+  const Path own = home::root_folder(request.name);
+  if (!request.keep_root) TRY(remove_tree(own));  // What its last run wrote.
   TRY(make_dirs(own / "upper", 0755));
+  struct stat top{};
+  if (request.top_is_saved && !request.keep_root &&
+      (::fstat(layers.back().get(), &top) != 0 ||
+       ::chown((own / "upper").c_str(), top.st_uid, top.st_gid) != 0 ||
+       ::chmod((own / "upper").c_str(), top.st_mode & ALLPERMS) != 0)) {
+    return os_fail("give the root folder its owner and mode");
+  }
   TRY(make_dirs(own / "work"));
   // With metacopy off the upper folder holds whole files, so that it can be saved as a layer.
   auto mounted = mount_new(
@@ -217,7 +224,9 @@ Result<StagedRoot> assemble_root(const RunRequest& request, int home, const Fd& 
     if (!sized && sized.error().os_error != EINVAL) return sized.error();
   }
 
+  TRY_ASSIGN(const Fd home_top, open_file("/", O_PATH));
   TRY(enter_mounts(host.get()));
+  TRY(seed_volumes(request, home_top.get()));
   TRY_ASSIGN(HostMounts copies, copy_host_mounts(request, users));
 
   // A copy of the home costs the same however many mounts the host has.

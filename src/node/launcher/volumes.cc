@@ -7,6 +7,7 @@
 
 #include "node/kernel/mounts.h"
 #include "node/kernel/tree.h"
+#include "node/kernel/tree_copy.h"
 #include "node/launcher/home.h"
 
 namespace sandbar::node {
@@ -15,7 +16,7 @@ namespace {
 using VolumeKind = MountSpec::Kind;
 
 Path shared_volume_path(const MountSpec& mount) {
-  const Path top = mount.kind == VolumeKind::kDisk ? Path(home::kDisk) / "pod/volumes" : "/memory";
+  const Path top = mount.kind == VolumeKind::kDisk ? home::kDiskVolumes : home::kMemoryVolumes;
   return top / mount.source;
 }
 
@@ -90,7 +91,29 @@ Result<> write_volume_files(const RunRequest& request, const MountSpec& mount, c
   return {};
 }
 
+// A mark beside the folder says that the copy is whole. One that was cut short is made again.
+Result<> seed_folder(const Path& seed, int home_top, const Path& inside, uint32_t id_base) {
+  const Path folder = fmt::format("/proc/self/fd/{}{}", home_top, inside.native());
+  const Path mark = folder.native() + ".seeded";
+  if (::access(mark.c_str(), F_OK) == 0) return {};
+  for (const std::string& name : list_folder(folder)) TRY(remove_tree(folder / name));
+  TRY_ASSIGN(const Fd from, open_file(seed, kFolderFlags));
+  TRY_ASSIGN(const Fd to, open_file(folder, kFolderFlags));
+  const Result<> copied = copy_tree(from.get(), to.get(), {.to = id_base});
+  if (!copied) return copied.error().within("restore volume " + inside.filename().native());
+  return write_file(mark, "");
+}
+
 }  // namespace
+
+Result<> seed_volumes(const RunRequest& request, int home_top) {
+  for (const MountSpec& mount : request.mounts) {
+    if (mount.seed.empty()) continue;
+    TRY(seed_folder(mount.seed, home_top, shared_volume_path(mount), request.id_base));
+  }
+  if (request.shm_seed.empty()) return {};
+  return seed_folder(request.shm_seed, home_top, home::kShm, request.id_base);
+}
 
 Result<> make_shared_volume(const RunRequest& request, const MountSpec& mount) {
   if (mount.kind != VolumeKind::kDisk && mount.kind != VolumeKind::kMemory) return {};

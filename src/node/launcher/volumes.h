@@ -3,11 +3,14 @@
 #include "base/file.h"
 #include "node/launcher/requests.h"
 
-// The three steps of mounting a volume, each in another mount namespace.
+// The steps of mounting a volume, which are taken in three mount namespaces.
 namespace sandbar::node {
 
 // In the pod's home: makes an emptyDir, if this is its first use.
 Result<> make_shared_volume(const RunRequest& request, const MountSpec& mount);
+
+// In the host's: gives new emptyDirs, and /dev/shm, what a checkpoint has of them.
+Result<> seed_volumes(const RunRequest& request, int home_top);
 
 // In the host's: a copy of the mount of a claim or a hostPath; none for other kinds. Its owners are
 // mapped into `users`, so what the host stores is the same under any id range.

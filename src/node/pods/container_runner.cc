@@ -8,8 +8,11 @@
 
 #include "base/log.h"
 #include "node/kernel/cgroups.h"
+#include "node/kernel/freezer.h"
 #include "node/kernel/process.h"
+#include "node/pods/origin.h"
 #include "node/pods/shared_processes.h"
+#include "objects/pod.h"
 
 namespace sandbar::node {
 namespace {
@@ -37,6 +40,10 @@ std::string agents_complaint(const Path& log) {
   return to_valid_utf8(cut(text->substr(at + kSpeaker.size(), 1024), '\n').first);
 }
 
+bool is_sandbox(const Object& pod) {
+  return pod.controller().present() || !pod.annotation(pod::kAgentAnnotation).empty();
+}
+
 Json lost_state(Time started, Time now) {
   return terminated_state(kKilledStatus, "ContainerStatusUnknown",
                           "it ended unseen: the machine restarted, or its launcher was killed",
@@ -60,6 +67,10 @@ ContainerRunner::ContainerRunner(Services& services, PodState& pod, size_t index
   const bool noted =
       record && !state().id.empty() && !state().running() && state().restarts >= record->restarts;
   if (record && !noted) {
+    if (record->boot != boot_id() && state().role != Role::kInit && is_sandbox(*pod_.object)) {
+      keep_root(pod_, index_);
+      replaced_ = !record->end;
+    }
     const auto taken = take_up(std::move(*record));
     if (!taken) log::error("pod {}: {}", pod_.object->key().to_string(), taken.error().message);
   } else if (state().running()) {
@@ -68,6 +79,7 @@ ContainerRunner::ContainerRunner(Services& services, PodState& pod, size_t index
         lost_state(time_of(JsonView(state().state)["running"]["startedAt"]).value_or(now), now);
     state().started = state().ready = false;
   }
+  if (keeps_root(pod_, index_)) pod_.memory_lost = true;
 }
 
 PodFacts ContainerRunner::facts() const {
@@ -141,7 +153,7 @@ Task<> ContainerRunner::run() {
 
 Task<> ContainerRunner::start_when_possible() {
   for (Duration delay = 20ms; !stopped_; delay = std::min<Duration>(delay * 2, 5s)) {
-    while (pod_.starting) co_await pod_.changed.wait();
+    while (pod_.starting || (pod_.frozen && !stopped_)) co_await pod_.changed.wait();
     pod_.starting = true;
     const int64_t generation = pod_.object->generation();
     std::string_view reason;
@@ -156,17 +168,21 @@ Task<> ContainerRunner::start_when_possible() {
 }
 
 Task<Result<>> ContainerRunner::start(std::string_view& reason) {
+  reason = "CreateContainerError";
+  CO_TRY(co_await open_origin(services_, pod_));
   const Subscription turn = co_await services_.homes.turn_to_start();
   if (stopped_) co_return Result<>();
   const ObjectPtr pod = pod_.object;
   const JsonView spec = wanted();
-  const auto image = services_.images.find(spec["image"].text());
+  SavedRoot root = root_for(services_, pod_, index_);
   reason = "ErrImagePull";
-  if (!image) co_return image.error();
+  if (root.image.id.empty()) {
+    CO_TRY_ASSIGN(root.image, services_.images.find(root.image_name));
+  }
   reason = "CreateContainerError";
   if (!pod_.home.mounts) CO_TRY(co_await pod_.furnish());
 
-  auto request = plan_container(spec, *image, facts());
+  auto request = plan_container(spec, root.image, facts());
   if (!request) {
     reason = request.failed_with(Code::kUnavailable) ? "ContainerCreating"
                                                      : "CreateContainerConfigError";
@@ -177,6 +193,7 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   request->id_base = id_base_of(pod_.home, pod_.shape);
   request->restarts = state().id.empty() ? 0 : state().restarts + 1;
   request->cgroups = plan_cgroups(services_.homes.cgroups(), pod_.home.cgroup_name(index_), limits);
+  CO_TRY(add_saved_state(services_, pod_, index_, root, *request));
   CO_TRY(services_.driver.adapt(*request, pod->spec(), facts().ip));
   how_to_exec_ = request->process;
   // A Pool may run a command of its own, to restart the container.
@@ -203,6 +220,7 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   start_failed_ = outcome->status != 0;
   end_message_ = outcome->output;
   if (auto taken = take_up(std::move(*record)); !taken) end_message_ = taken.error().message;
+  note_started(services_, pod_, index_);
   co_return Result<>();
 }
 
@@ -241,6 +259,9 @@ Task<> ContainerRunner::note_end(RunRecord record) {
   ports_ = {};
   record_.reset();
   co_await read_end(record);
+  // Its cgroups serve the next run, which waits until the pod is thawed.
+  if (frost_of(record.cgroups) != Frost::kThawed) kill_all(record.cgroups);
+  (void)set_frozen(record.cgroups, false);
   const bool killed = record.end && record.end->status == kKilledStatus;
   const int64_t earlier_kills = std::exchange(oom_kills_, count_oom_kills(record.cgroups));
   const bool out_of_memory = killed && !deadline_ && oom_kills_ > earlier_kills;
@@ -323,7 +344,13 @@ Task<> ContainerRunner::probe_readiness() {
 }
 
 Task<> ContainerRunner::obey_deadline() {
-  while (!deadline_) co_await pod_.changed.wait();
+  while (!deadline_ || pod_.busy) co_await pod_.changed.wait();
+  // It cannot use a grace period, and must do nothing that a checkpoint lacks.
+  if (pod_.frozen) {
+    kill_all(cgroups());
+    send_signal(process(), SIGKILL);
+    co_return;
+  }
   const JsonView pre_stop = spec_["lifecycle"]["preStop"];
   if (pre_stop.present() && services_.loop.now() < *deadline_) {
     const auto done = co_await first_of(services_.loop, perform(services_.loop, *this, pre_stop),
@@ -335,6 +362,7 @@ Task<> ContainerRunner::obey_deadline() {
   if (services_.loop.now() < *deadline_) send_signal(process(), SIGTERM);
   (void)co_await until_deadline();
   send_signal(process(), SIGKILL);
+  if (pod_.frozen) kill_all(cgroups());
 }
 
 void ContainerRunner::end_by(Time deadline, std::string why) {
@@ -356,7 +384,7 @@ void ContainerRunner::kill(std::string why) {
 Task<Result<>> ContainerRunner::restart(std::vector<std::string> command) {
   if (!process_) co_return fail(Code::kUnavailable, "the container is not running");
   restart_wanted_ = true;
-  if (command.empty()) {
+  if (command.empty() || pod_.frozen) {
     kill("it was restarted on request");
     co_return Result<>();
   }
@@ -387,6 +415,8 @@ Task<Result<>> ContainerRunner::until_deadline() {
 }
 
 Task<Result<Outcome>> ContainerRunner::exec(std::vector<std::string> command) {
+  co_await thawed();
+  const std::shared_ptr<bool> under_way = pod_.commands;
   if (oci::is_gvisor(runtime())) {
     co_return co_await oci::exec_in_gvisor(services_.loop, process(), std::move(command));
   }
@@ -404,6 +434,10 @@ Task<Result<Outcome>> ContainerRunner::exec(std::vector<std::string> command) {
   }
   const int container = first ? first.get() : process();
   co_return co_await services_.launcher.exec(std::move(request), container);
+}
+
+Task<> ContainerRunner::thawed() {
+  while (pod_.frozen) co_await pod_.changed.wait();
 }
 
 Task<Result<net::StreamPtr>> ContainerRunner::dial(uint16_t port) {

@@ -14,6 +14,9 @@
 
 namespace sandbar::node {
 
+struct Checkpoint;
+class NodeStates;
+
 // What all pods of a node share.
 struct Services {
   net::Loop& loop;
@@ -24,6 +27,7 @@ struct Services {
   Path volumes;
   Policy policy;
   oci::Driver& driver;
+  NodeStates* states = nullptr;
 };
 
 // What the containers of one pod share.
@@ -36,6 +40,15 @@ struct PodState {
   bool starting = false;  // Containers start one at a time.
   // Gives the pod's home its mounts, which it lacks.
   std::function<Task<Result<>>()> furnish;
+
+  bool frozen = false;  // Or on its way there: nothing new is started in it.
+  int64_t freezes = 0;
+  bool busy = false;  // It is being frozen or saved.
+  // Each command under way in a container holds a copy.
+  std::shared_ptr<bool> commands = std::make_shared<bool>();
+  std::shared_ptr<const Checkpoint> origin;
+  bool origin_sought = false;
+  bool memory_lost = false;
 
   [[nodiscard]] bool shares_processes() const {
     return object->spec()["shareProcessNamespace"].flag();
@@ -61,6 +74,10 @@ class ContainerRunner final : public Subject {
   [[nodiscard]] bool tried() const { return tried_; }
   // A pidfd of its first process, or -1.
   [[nodiscard]] int process() const { return process_ ? process_->get() : -1; }
+  // Those of this run.
+  [[nodiscard]] std::vector<std::string> cgroups() const {
+    return record_ ? record_->cgroups : std::vector<std::string>();
+  }
 
   // The OCI runtime of this run, if it has one. process() is then its shim.
   [[nodiscard]] std::string_view runtime() const {
@@ -70,6 +87,8 @@ class ContainerRunner final : public Subject {
   [[nodiscard]] JsonView spec() const override { return spec_; }
   Task<Result<Outcome>> exec(std::vector<std::string> command) override;
   Task<Result<net::StreamPtr>> dial(uint16_t port) override;
+  Task<> thawed() override;
+  [[nodiscard]] int64_t freezes() const override { return pod_.freezes; }
 
  private:
   ContainerState& state() { return pod_.containers[index_]; }

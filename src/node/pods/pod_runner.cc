@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "node/pods/origin.h"
 #include "node/pods/shared_processes.h"
 
 namespace sandbar::node {
@@ -31,6 +32,7 @@ PodRunner::PodRunner(Services& services, ObjectPtr pod, Home home)
   }
   pod_.containers = container_states(*pod_.object);
   for (size_t i = 0; i < pod_.containers.size(); ++i) runners_.emplace_back(services_, pod_, i);
+  take_up_frost();
   update(pod_.object);
 }
 
@@ -73,6 +75,9 @@ Task<> PodRunner::run() {
     reporter.spawn(report());
     co_await run_containers();
   }
+  deadline_ = deadline_.value_or(services_.loop.now());
+  while (visitors_ > 0) co_await pod_.changed.wait();
+  release_origin(services_, pod_);
   if (!gone_ && !pod_.object->deleting()) {
     services_.homes.vacate(pod_.home);
     if (!has_finished(*pod_.object)) co_await write_status();
@@ -193,6 +198,12 @@ Task<> PodRunner::report() {
 Json PodRunner::status() const {
   Json status =
       pod_status(*pod_.object, pod_.containers, ip(), deadline_.has_value(), services_.loop.now());
+  if (pod_.memory_lost) {
+    set_condition(status,
+                  {std::string(state::kMemoryLostCondition), true, "Reboot",
+                   "the machine restarted: its files are kept, and its processes are lost"},
+                  services_.loop.now());
+  }
   if (!refusal_.empty()) {
     place(status, {"reason"}) = "Refused";
     place(status, {"message"}) = refusal_;

@@ -107,8 +107,11 @@ Task<Result<>> next_verdict(Executor& executor, Subject& subject, JsonView probe
   int64_t successes = 0;
   int64_t failures = 0;
   for (;;) {
+    co_await subject.thawed();
+    const int64_t freezes = subject.freezes();
     const Result<> outcome =
         co_await with_timeout(executor, timeout, "probe", perform(executor, subject, probe));
+    if (!outcome && subject.freezes() != freezes) continue;  // It had no chance to answer.
     successes = outcome ? successes + 1 : 0;
     if (outcome) failures = 0;
     // The early tries of a slow starter do not use up its threshold.

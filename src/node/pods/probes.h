@@ -25,6 +25,10 @@ class Subject {
   [[nodiscard]] virtual JsonView spec() const = 0;
   virtual Task<Result<Outcome>> exec(std::vector<std::string> command) = 0;
   virtual Task<Result<net::StreamPtr>> dial(uint16_t port) = 0;
+  // Ends when it is not frozen.
+  virtual Task<> thawed() { co_return; }
+  // How often it has been frozen.
+  [[nodiscard]] virtual int64_t freezes() const { return 0; }
 };
 
 // Does what a probe or a hook says, once.
