@@ -5,6 +5,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from harness import wait_until
 from websockets.sync.client import connect
 
 ROUTINGS = ["header", "host", "path"]
@@ -85,10 +86,13 @@ def test_one_connection_carries_several_sandboxes(create, gateway):
 
 
 @pytest.mark.parametrize("routing", ROUTINGS)
-def test_errors_that_the_sdks_match_on(sandbox, client, routing):
+def test_errors_that_the_sdks_match_on(endpoint, sandbox, client, routing):
     with client(sandbox, routing) as web:
         closed = web.get("/")
         sandbox.kill()
+        if endpoint.on_cluster:
+            # Each gateway learns of it from its watch.
+            wait_until(lambda: "not found" in web.get("/").text, "the gateway to drop the route")
         gone = web.get("/")
     assert (closed.status_code, gone.status_code) == (502, 502)
     assert "port is not open" in closed.json()["message"]
