@@ -45,6 +45,7 @@ bench: test-tools build
 	bench/run $(ARGS)
 	tools/isolated python3 -B bench/batches.py
 	tools/isolated python3 -B bench/upgrades.py
+	tools/isolated python3 -B bench/egress.py
 
 bench-cluster: test-tools build
 	tools/with-cluster python3 bench/cluster.py $(ARGS)

@@ -37,8 +37,8 @@ class Client:
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.input = self.socket.makefile("rb")
 
-    def create(self, template: str) -> Sandbox:
-        body = json.dumps({"templateID": template, "timeout": 3600}).encode()
+    def create(self, template: str, **fields: Any) -> Sandbox:
+        body = json.dumps({"templateID": template, "timeout": 3600} | fields).encode()
         made = json.loads(self._api("POST /v2/sandboxes", body))
         return Sandbox(made["sandboxID"], made["envdAccessToken"])
 

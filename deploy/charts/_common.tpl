@@ -50,6 +50,7 @@ metadata:
 - --health-probe-bind-address=:{{ .Values.healthProbe.port }}
 - --metrics-bind-address=:{{ .Values.metrics.port }}
 - --log-format={{ .Values.logFormat }}
+- --network-policies={{ .Values.networkPolicies.enabled }}
 {{- end }}
 
 {{- define "sandbar.ports" -}}

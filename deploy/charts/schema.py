@@ -45,6 +45,7 @@ COMMON = {
     "replicaCount": COUNT,
     "dialects": list_of(one_of(*DIALECTS), minItems=1, uniqueItems=True),
     "clusterDomain": DOMAIN,
+    "networkPolicies": fields(enabled=FLAG),
     "logFormat": one_of("json", "text"),
     "healthProbe": fields(port=PORT),
     "namespace": fields(name=DOMAIN),
@@ -78,6 +79,7 @@ CONTROLLER = fields(
     crds=fields(install=FLAG),
     leaseNamespaces=fields(**dict.fromkeys(DIALECTS, DOMAIN)),
     allowedLabelDomains=list_of(DOMAIN),
+    egress=fields(allow=list_of(TEXT), deny=list_of(TEXT)),
     mounter=fields(
         enabled=FLAG,
         kubeletDir=TEXT | {"pattern": "^/"},

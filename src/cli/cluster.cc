@@ -5,6 +5,7 @@
 #include "cli/cluster_ports.h"
 #include "cli/console.h"
 #include "cli/process.h"
+#include "controllers/network_policies.h"
 #include "store/cluster_host.h"
 #include "store/kube/cluster_events.h"
 #include "store/kube/kube_store.h"
@@ -64,9 +65,12 @@ class Connection final : public Cluster {
                                       [](const Kind&) { return true; })),
         events_(kube::open_events(loop, *store_, "sandbar-" + options.role)),
         ports_(loop, *store_),
+        policies_(loop, options.egress.site),
         host_(loop, *client_, {options.agent_image, options.agent_pull_policy}),
         connections_(loop),
-        stop_(loop) {}
+        stop_(loop) {
+    if (options.egress.network_policies) host_.set_egress(policies_);
+  }
 
   net::Loop& loop() override { return loop_; }
   Store& store() override { return *store_; }
@@ -104,6 +108,7 @@ class Connection final : public Cluster {
   std::unique_ptr<Store> front_store_;
   std::unique_ptr<Events> events_;
   OperatorPorts ports_;
+  NetworkPolicies policies_;
   ClusterHost host_;
   net::ConnectionPool connections_;
   Vault vault_{""};  // Its key comes before any role does.
@@ -115,6 +120,7 @@ class Connection final : public Cluster {
 }  // namespace
 
 Result<> run_role(const ClusterOptions& options, const Role& role) {
+  TRY(check_for_cluster(options.egress));
   TRY(start_logging(options.logging));
   TRY_ASSIGN(kube::Config config, kube::load_own_config(options.kubeconfig));
   log::info("sandbar {} {} uses {}, from {}", options.role, kVersion, config.server.url(),

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/egress_flags.h"
 #include "cli/logging.h"
 #include "controllers/context.h"
 #include "net/loop.h"
@@ -32,6 +33,7 @@ struct ClusterOptions {
   std::string sandbox_namespace;  // Empty for all.
   Dialects dialects;
   Settings settings;
+  EgressOptions egress;
   double client_qps = 3000;
   size_t client_burst = 6000;
   std::string agent_image;

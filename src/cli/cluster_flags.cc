@@ -100,6 +100,7 @@ std::vector<Flag> cluster_flags(ClusterOptions& options) {
            options.metrics_cert_folder),
       flag("--metrics-cert-name", "", options.metrics_cert_name),
       flag("--metrics-cert-key", "", options.metrics_cert_key)};
+  for (Flag& one : egress_flags(options.egress)) flags.push_back(std::move(one));
   for (Flag& one : log_flags(options.logging)) flags.push_back(std::move(one));
   return flags;
 }

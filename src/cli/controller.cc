@@ -11,6 +11,7 @@
 #include "controllers/kruise/controllers.h"
 #include "controllers/webhooks/certificate_keeper.h"
 #include "controllers/webhooks/reviews.h"
+#include "store/pod_egress.h"
 
 namespace sandbar::cli {
 namespace {
@@ -45,6 +46,10 @@ std::string own_identity(Executor& executor) {
 Task<> run_dialect(Cluster& cluster, DialectEntry entry) {
   Caches caches(cluster.loop(), cluster.store());
   const std::unique_ptr<Dialect> dialect = entry.make(cluster.context(caches));
+  TaskGroup egress_keeper;
+  if (PodEgress* egress = cluster.context(caches).pods.egress(); egress && entry.name == "kruise") {
+    egress_keeper.spawn(egress->keep(caches));
+  }
   co_await caches.wait_synced();
   if (dialect) dialect->start();
   log::info("running the {} controllers", entry.name);

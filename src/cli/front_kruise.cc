@@ -1,5 +1,6 @@
 #include "cli/front_parts.h"
 #include "gateway/sandbox_routes.h"
+#include "manager/network_api.h"
 #include "manager/sandbox_api.h"
 
 namespace sandbar::cli {
@@ -16,7 +17,7 @@ void add_kruise_front(const FrontSite& site) {
     allocator = &site.keep<kruise::Allocator>(context, site.keep<AgentInit>(context), limits);
   }
   auto& api = site.keep<manager::Options>(options.api);
-  api.pods_have_egress = options.replicated;
+  site.keep<manager::NetworkApi>(context, directory, *site.router);
   site.keep<manager::SandboxApi>(context, api, directory, *allocator, options.has_room,
                                  *site.router);
 }

@@ -147,6 +147,7 @@ int main(int argc, char** argv) {
     if (argc > 1 && std::string_view(argv[1]) == "launcher") {
       return sandbar::node::launcher_main(argc, argv);
     }
+    if (argc > 1 && std::string_view(argv[1]) == "uplink") return sandbar::node::uplink_main();
     return sandbar::cli::run_command_line(argc, argv);
   } catch (const std::exception& error) {
     std::cerr << "sandbar: " << error.what() << '\n';

@@ -62,6 +62,9 @@ Result<> serve(ServeOptions& options) {
     if (options.controller.leader_elect || !cluster.sandbox_namespace.empty()) {
       return fail(Code::kInvalid, "--leader-elect and --sandbox-namespace need --kubeconfig");
     }
+    if (cluster.egress.network_policies) {
+      return fail(Code::kInvalid, "--network-policies needs --kubeconfig");
+    }
     return serve_embedded(options, *address);
   }
   if (options.pool || !options.allow.empty() || !options.runtime.empty()) {
@@ -129,6 +132,7 @@ Command serve_command() {
        std::bind_front(add_allowed, std::ref(*options))},
       flag("--runtime", "For pods that name none: native (the default), runc, gvisor or gvisor-net",
            options->runtime),
+      name_server_flag(options->controller.cluster.egress),
       flag("--disk-reserve", "Make no sandbox while less disk than this is free",
            options->disk_reserve),
   };
@@ -139,7 +143,7 @@ Command serve_command() {
       if (one.names == "--kubeconfig") {
         one.help = "Run sandboxes on this cluster, and not on this machine";
       } else if (one.names != "--dialects" && one.names != "--log-level" &&
-                 one.names != "--metrics-bind-address") {
+                 !one.names.starts_with("--egress-") && one.names != "--metrics-bind-address") {
         one.help.clear();
       }
       flags.push_back(std::move(one));

@@ -38,6 +38,8 @@ Result<node::Options> node_options_of(const ServeOptions& options) {
       .agent = program_folder() / "sandbar-agent",
       .policy = {allows("hostPath"), allows("privileged"), allows("hostNamespaces")},
       .runtimes = std::move(*runtimes),
+      .egress = options.controller.cluster.egress.site,
+      .name_servers = options.controller.cluster.egress.name_servers,
       .disk_reserve = static_cast<uint64_t>(*reserve)};
 }
 

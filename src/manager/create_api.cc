@@ -39,9 +39,6 @@ Task<Reply> CreateApi::create(bool v2, Request& request) {
   const Rules rules{v2, request.manner, options_.longest_timeout};
   CO_TRY_ASSIGN(NewSandbox wanted, read_new_sandbox(request.body, rules));
   kruise::Order& order = wanted.order;
-  if (options_.pods_have_egress && !JsonView(request.body)["allow_internet_access"].flag(true)) {
-    co_return not_supported("allow_internet_access", "false on Kubernetes: use a NetworkPolicy");
-  }
   order.owner = request.principal.key_id;
   order.quota = request.principal.quota;
   order.id_prefix = options_.id_prefix;

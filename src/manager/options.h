@@ -19,8 +19,6 @@ struct Options {
   std::string id_prefix;
   // Whether paths outside /kruise/api, too, follow OpenKruise where it differs from E2B.
   bool kruise_everywhere = false;
-  // An embedded pod has no way out, but on a cluster nothing of ours would stop one.
-  bool pods_have_egress = false;
 };
 
 }  // namespace sandbar::manager

@@ -1,6 +1,7 @@
 #include "manager/requests.h"
 
 #include "manager/extensions.h"
+#include "manager/network_api.h"
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/schema.h"
@@ -64,7 +65,7 @@ Result<> refuse_unsupported(JsonView body) {
   if (asks(body["iam"])) return not_supported("iam", "workload identities");
   for (const auto& [name, value] : body["network"].fields()) {
     const bool plain = name == "exposeLocalhostPorts" ? JsonView(value).flag() : !asks(value);
-    if (plain || name == "allowPublicTraffic") continue;
+    if (plain || is_egress_field(name) || name == "allowPublicTraffic") continue;
     return not_supported("network." + std::string(name), "this network setting");
   }
   return {};
@@ -180,6 +181,7 @@ Result<NewSandbox> read_new_sandbox(Json body, const Rules& rules) {
   if (const JsonView internet = fields["allow_internet_access"]; internet.present() || as_kruise) {
     order.labels.emplace(kruise::kInternetLabel, internet.flag(true) ? "true" : "false");
   }
+  TRY(read_egress(fields["network"], order));
   TRY_ASSIGN(order.lifetime, read_seconds(fields, rules, as_kruise ? kShortestKruiseTimeout : 1,
                                           rules.v2 || as_kruise ? 300s : 15s));
   TRY_ASSIGN(order.limits, read_limits(fields));

@@ -3,6 +3,7 @@
 #include "base/envd.h"
 #include "controllers/kruise/blueprint.h"
 #include "manager/extensions.h"
+#include "manager/network_api.h"
 #include "objects/kruise.h"
 #include "objects/quantity.h"
 
@@ -114,6 +115,7 @@ Json SandboxViews::detail(const Object& sandbox, Manner manner) const {
   add_token(view, "envdAccessToken", vault_.access_token(sandbox));
   place(view, {"lifecycle"}) = JsonObject{{"onTimeout", "kill"}, {"autoResume", false}};
   place(view, {"network", "allowPublicTraffic"}) = vault_.traffic_token(sandbox).empty();
+  describe_egress(sandbox, view);
   if (const std::string_view internet = sandbox.label(kruise::kInternetLabel); !internet.empty()) {
     place(view, {"allowInternetAccess"}) = internet == "true";
   }

@@ -1,2 +1,2 @@
 pkg_check_modules(NODE_LIBRARIES REQUIRED IMPORTED_TARGET libarchive libmnl libnftables libseccomp libxxhash)
-sandbar_library(node sandbar_store PkgConfig::NODE_LIBRARIES)
+sandbar_library(node sandbar_store sandbar_plan PkgConfig::NODE_LIBRARIES)

@@ -11,6 +11,7 @@
 #include "node/kernel/process.h"
 #include "node/kernel/tree.h"
 #include "node/pods/claims.h"
+#include "node/pods/egress.h"
 #include "node/pods/pod_runner.h"
 #include "node/pods/pod_volumes.h"
 #include "store/volumes.h"
@@ -38,10 +39,12 @@ Result<Fd> load_agent(const Path& path) {
 
 class Node::Impl final : public LocalVolumes {
  public:
-  Impl(net::Loop& loop, Caches& caches, const Options& options, LauncherClient launcher,
+  Impl(net::Loop& loop, Caches& caches, const Options& options, LauncherClient launcher, Fd router,
        std::vector<Hierarchy> cgroups)
       : launcher_(std::move(launcher)),
-        homes_(loop, launcher_, NodeDir(options.data_dir), std::move(cgroups),
+        egress_(loop, caches, NodeDir(options.data_dir).top(), std::move(router), options.egress,
+                options.name_servers),
+        homes_(loop, launcher_, egress_, NodeDir(options.data_dir), std::move(cgroups),
                options.disk_reserve),
         driver_(options.runtimes, options.agent, NodeDir(options.data_dir).top()),
         services_{loop,
@@ -65,10 +68,12 @@ class Node::Impl final : public LocalVolumes {
         return works.error().within("this machine cannot run sandboxes");
       }
     }
+    TRY(egress_.start());
     for (Home& home : found) {
       if (home.pod_uid.empty() || left_.contains(home.pod_uid)) {
         homes_.discard(std::move(home));
       } else {
+        egress_.recall(home.pod_uid, pod_ip(home.number));
         Home& kept = left_[home.pod_uid];
         kept = std::move(home);
       }
@@ -81,6 +86,7 @@ class Node::Impl final : public LocalVolumes {
   }
 
   [[nodiscard]] Result<> has_room() const { return homes_.has_room(); }
+  Egress& egress() { return egress_; }
 
   PodStates* states() { return &states_; }
 
@@ -136,11 +142,13 @@ class Node::Impl final : public LocalVolumes {
   Task<> settle() {
     co_await services_.caches.wait_synced();
     for (auto& [uid, unwanted] : std::exchange(left_, {})) homes_.discard(std::move(unwanted));
+    egress_.begin();
     homes_.begin();
     claims_.begin();
   }
 
   LauncherClient launcher_;
+  Egress egress_;
   Homes homes_;
   oci::Driver driver_;
   Services services_;
@@ -169,10 +177,11 @@ Result<std::unique_ptr<Node>> Node::start(net::Loop& loop, Caches& caches, Optio
       TRY_ASSIGN(found.router, make_router());
     }
     TRY_ASSIGN(auto cgroups, make_parent_cgroups(dir.cgroup_ledger()));
+    Fd router(::fcntl(found.router.get(), F_DUPFD_CLOEXEC, 0));
     LauncherClient launcher(loop, dir.top(), std::move(work_lock), std::move(found.router),
                             std::move(agent));
-    auto impl =
-        std::make_unique<Impl>(loop, caches, options, std::move(launcher), std::move(cgroups));
+    auto impl = std::make_unique<Impl>(loop, caches, options, std::move(launcher),
+                                       std::move(router), std::move(cgroups));
     TRY(impl->begin(std::move(found.homes)));
     return std::unique_ptr<Node>(new Node(std::move(impl)));
   };
@@ -195,11 +204,13 @@ Task<Result<>> Node::restart_container(ObjectPtr pod, std::string container,
 LocalVolumes* Node::local_volumes() { return impl_.get(); }
 
 PodStates* Node::states() { return impl_->states(); }
+PodEgress* Node::egress() { return &impl_->egress(); }
 
 Result<> reset(const Path& data_dir) {
   const NodeDir dir(real_path(data_dir));
   if (::access(dir.top().c_str(), F_OK) != 0) return {};
   TRY_ASSIGN(const Fd work_lock, lock_out_launchers(dir.top()));
+  TRY(uplink::end_uplink(dir.top()));
   const auto any = [](std::string_view /*name*/) { return true; };
   TRY(remove_cgroups(find_cgroups(parent_cgroups(dir.cgroup_ledger()), any)));
   TRY(wait_for_launchers(dir.top()));

@@ -7,6 +7,7 @@
 #include "net/loop.h"
 #include "node/oci/runtimes.h"
 #include "node/policy.h"
+#include "plan/egress.h"
 #include "store/cache.h"
 #include "store/pod_host.h"
 
@@ -17,6 +18,8 @@ struct Options {
   Path agent;     // The sandbar-agent program.
   Policy policy;
   oci::Runtimes runtimes;
+  plan::EgressSite egress;
+  std::vector<std::string> name_servers;       // Empty for the host's.
   uint64_t disk_reserve = uint64_t{1} << 30U;  // No pod starts with fewer bytes free than this.
 };
 
@@ -35,6 +38,7 @@ class Node : public PodHost {
                                    std::vector<std::string> command) override;
   LocalVolumes* local_volumes() override;
   PodStates* states() override;
+  PodEgress* egress() override;
 
  private:
   class Impl;
@@ -44,6 +48,8 @@ class Node : public PodHost {
 
 // A Node runs its own program again with "launcher" as argv[1]. main() must then call this at once.
 int launcher_main(int argc, char** argv);
+// Likewise for "uplink".
+int uplink_main();
 
 // Ends and removes every process, mount, loop device, cgroup and rule made for `data_dir`, on which
 // no Node may be running. Keeps images, checkpoints and volumes.

@@ -113,8 +113,8 @@ std::string_view lost_without_network(const Kind& kind, const Object& object) {
     return "a Service has no address or DNS name here: only the gateway reaches pods";
   }
   if (&kind == &network_policy_kind() || (ours && object.spec()["networkPolicy"].present())) {
-    return "network rules change nothing here: only the gateway reaches pods, and they reach "
-           "nothing";
+    return "only the gateway reaches pods here, and an egress rule opens nothing unless it is "
+           "for public addresses on all ports";
   }
   return {};
 }

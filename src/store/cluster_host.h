@@ -30,10 +30,14 @@ class ClusterHost final : public PodHost {
   void install_agent(Object& pod) const override;
   [[nodiscard]] bool agent_by_default() const override { return false; }
 
+  void set_egress(PodEgress& egress) { egress_ = &egress; }
+  PodEgress* egress() override { return egress_; }
+
  private:
   net::Loop& loop_;
   kube::Client& client_;
   AgentImage image_;
+  PodEgress* egress_ = nullptr;
 };
 
 }  // namespace sandbar

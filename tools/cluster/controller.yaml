@@ -3,3 +3,4 @@ resources: {requests: {cpu: 100m, memory: 32Mi}}
 readinessProbe: {periodSeconds: 1, timeoutSeconds: 10}
 livenessProbe: {timeoutSeconds: 30}
 mounter: {enabled: true, secrets: [volume-password]}
+networkPolicies: {enabled: true}  # They are written, though this cluster enforces none.

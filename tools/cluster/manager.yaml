@@ -6,3 +6,4 @@ controller:
 readinessProbe: &readiness {initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 10}
 livenessProbe: &liveness {timeoutSeconds: 30}
 gateway: {resources: *resources, readinessProbe: *readiness, livenessProbe: *liveness}
+networkPolicies: {enabled: true}  # They are written, though this cluster enforces none.

@@ -19,6 +19,8 @@ crds: {install: true}
 leaseNamespaces: {}
 # The domains of the labels that an agent-sandbox claim may put on its pod. Empty for the default.
 allowedLabelDomains: []
+# For sandboxes that have egress rules: private ranges to open, and any ranges to close.
+egress: {allow: [], deny: []}
 # A privileged pod on each node, which mounts volumes into running sandboxes.
 mounter:
   enabled: false
@@ -31,6 +33,8 @@ mounter:
 # The API groups that are served. Give both charts the same.
 dialects: [kruise, opensandbox, agentsandbox]
 clusterDomain: cluster.local
+# Serves sandboxes' egress rules, if the cluster enforces NetworkPolicies. Give both charts the same.
+networkPolicies: {enabled: false}
 logFormat: json
 healthProbe: {port: 8081}
 namespace:

@@ -69,6 +69,8 @@ metrics: {port: 9090}
 # The API groups that are served. Give both charts the same.
 dialects: [kruise, opensandbox, agentsandbox]
 clusterDomain: cluster.local
+# Serves sandboxes' egress rules, if the cluster enforces NetworkPolicies. Give both charts the same.
+networkPolicies: {enabled: false}
 logFormat: json
 healthProbe: {port: 8081}
 namespace:

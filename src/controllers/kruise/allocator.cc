@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "controllers/kruise/blueprint.h"
+#include "controllers/kruise/egress.h"
 #include "controllers/kruise/mounts.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
@@ -75,6 +76,7 @@ Task<Result<ObjectPtr>> Allocator::claim(Order order) {
     co_return fail(Code::kInvalid, "envVars: {} runs no agent, which would take them",
                    quote(order.source->name()));
   }
+  CO_TRY(check_egress(context_.pods, blueprint, order));
   if (const auto mounts = order.annotations.find(kMountsAnnotation);
       mounts != order.annotations.end()) {
     CO_TRY(co_await check_mounts(context_, order.ns, blueprint, mounts->second));
@@ -282,6 +284,7 @@ Task<Result<>> Allocator::init_if_warm(ObjectPtr sandbox) {
 }
 
 Task<Result<ObjectPtr>> Allocator::settle(ObjectPtr sandbox, const Order& order) {
+  CO_TRY(co_await await_egress(context_, sandbox));
   if (sandbox->annotation(kProvisionalAnnotation).empty()) co_return sandbox;
   co_return co_await sandboxes_.patch(sandbox->key(),
                                       settling_patch(order, context_.executor.now()));

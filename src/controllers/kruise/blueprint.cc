@@ -3,6 +3,7 @@
 #include "controllers/agent.h"
 #include "controllers/kruise/runtimes.h"
 #include "controllers/pods.h"
+#include "objects/egress.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
 #include "objects/names.h"
@@ -163,6 +164,7 @@ Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView r
   }
   pod.set_controller(sandbox);
   pod.set_label(kCreatedByLabel, "sandbox");
+  if (has_egress_rules(sandbox)) pod.set_label(kEgressLabel, sandbox.uid());
   mark_revision(pod, sandbox, blueprint);
   if (const std::string_view life = sandbox.annotation(kLifeAnnotation); !life.empty()) {
     pod.set_annotation(kLifeAnnotation, life);

@@ -135,6 +135,43 @@ Result<> run_tool(std::vector<std::string> command, int worst) {
               trim(std::string_view(text.data(), size)));
 }
 
+Result<pid_t> spawn_detached(std::vector<std::string> command, const std::vector<int>& fds,
+                             char** environment) {
+  std::vector<Fd>
+      copies;  // Above the numbers that they are to get, so that none overwrites another.
+  for (const int fd : fds) {
+    if (!copies.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1 + std::ssize(fds)))) {
+      return os_fail("start the {}", command.at(1));
+    }
+  }
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  int number = 0;
+  for (; number <= STDERR_FILENO; ++number) {
+    ::posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0);
+  }
+  for (const Fd& fd : copies) ::posix_spawn_file_actions_adddup2(&actions, fd.get(), number++);
+  ::posix_spawn_file_actions_addclosefrom_np(&actions, number);
+  ::posix_spawn_file_actions_addchdir_np(&actions, "/");
+
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::posix_spawnattr_setsigmask(&attributes, &signals);
+  ::sigfillset(&signals);
+  ::posix_spawnattr_setsigdefault(&attributes, &signals);
+  ::posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  pid_t pid = 0;
+  const int refused = ::posix_spawn(&pid, "/proc/self/exe", &actions, &attributes,
+                                    c_strings(command).data(), environment);
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (refused != 0) return from_errno(refused, "start the " + command.at(1));
+  return pid;
+}
+
 bool wait_until(Duration limit, const std::function<bool()>& done) {
   const auto deadline = std::chrono::steady_clock::now() + limit;
   for (Duration pause = 500us; !done(); pause = std::min<Duration>(pause * 2, 20ms)) {

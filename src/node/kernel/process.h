@@ -36,6 +36,11 @@ std::vector<char*> c_strings(std::vector<std::string>& strings);
 // Runs a program of the system to its end. An exit status above `worst` fails, with its output.
 Result<> run_tool(std::vector<std::string> command, int worst = 0);
 
+// Runs this program again, in a session of its own, with none of our descriptors or signal settings
+// but `fds`, from 3 up.
+Result<pid_t> spawn_detached(std::vector<std::string> command, const std::vector<int>& fds,
+                             char** environment);
+
 // Blocks until `done`, for what the kernel gives no event for. False if `limit` passes first.
 bool wait_until(Duration limit, const std::function<bool()>& done);
 // flock(), waiting at most `limit`.

@@ -1,7 +1,6 @@
 #include "node/launcher/client.h"
 
 #include <poll.h>
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,37 +14,6 @@ namespace {
 
 constexpr const char* kLifeLock = "launchers.lock";
 constexpr Duration kSetUpLimit = 5min;
-constexpr int kFirstFreeFd = wire::kLifeLockFd + 1;
-
-// In a session of its own, with none of our descriptors or signal settings but `fds`, from 3 up.
-Result<pid_t> spawn_detached(std::vector<std::string> command, const std::vector<Fd>& fds) {
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  int number = 0;
-  for (; number <= STDERR_FILENO; ++number) {
-    ::posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0);
-  }
-  for (const Fd& fd : fds) ::posix_spawn_file_actions_adddup2(&actions, fd.get(), number++);
-  ::posix_spawn_file_actions_addclosefrom_np(&actions, number);
-  ::posix_spawn_file_actions_addchdir_np(&actions, "/");
-
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::posix_spawnattr_setsigmask(&attributes, &signals);
-  ::sigfillset(&signals);
-  ::posix_spawnattr_setsigdefault(&attributes, &signals);
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  pid_t pid = 0;
-  const int refused = ::posix_spawn(&pid, "/proc/self/exe", &actions, &attributes,
-                                    c_strings(command).data(), environ);
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (refused != 0) return from_errno(refused, "start the launcher");
-  return pid;
-}
 
 template <class T>
 bool would_block(const Result<T>& result) {
@@ -98,14 +66,9 @@ Result<> LauncherClient::spawn() {
   }
   TRY_ASSIGN(const Fd life, lock_file(node_dir_ / kLifeLock, O_RDONLY | O_CREAT, LOCK_SH, 1s));
   TRY_ASSIGN(auto ends, wire::socket_pair());
-  std::vector<Fd> fds;  // Above the numbers that they are to get, so that none overwrites another.
-  for (const int fd :
-       {ends.second.get(), router_.get(), agent_.get(), work_lock_.get(), life.get()}) {
-    if (!fds.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, kFirstFreeFd))) {
-      return os_fail("start the launcher");
-    }
-  }
-  TRY_ASSIGN(pid_, spawn_detached({"sandbar", "launcher", node_dir_}, fds));
+  const std::vector fds{ends.second.get(), router_.get(), agent_.get(), work_lock_.get(),
+                        life.get()};
+  TRY_ASSIGN(pid_, spawn_detached({"sandbar", "launcher", node_dir_}, fds, environ));
   control_ = std::move(ends.first);
   return {};
 }

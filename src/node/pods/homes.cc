@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "node/kernel/network.h"
 #include "node/kernel/tree.h"
+#include "node/pods/egress.h"
 #include "node/pods/id_ranges.h"
 
 namespace sandbar::node {
@@ -33,10 +34,11 @@ std::string ip_of(const Home& home, const Shape& shape) {
   return shape.own_network ? pod_ip(home.number) : "127.0.0.1";
 }
 
-Homes::Homes(net::Loop& loop, LauncherClient& launcher, NodeDir dir, std::vector<Hierarchy> cgroups,
-             uint64_t disk_reserve)
+Homes::Homes(net::Loop& loop, LauncherClient& launcher, Egress& egress, NodeDir dir,
+             std::vector<Hierarchy> cgroups, uint64_t disk_reserve)
     : loop_(loop),
       launcher_(launcher),
+      egress_(egress),
       dir_(std::move(dir)),
       cgroups_(std::move(cgroups)),
       disk_reserve_(disk_reserve),
@@ -153,6 +155,7 @@ Task<Result<Home>> Homes::make(Shape shape, bool urgent) {
 Task<Result<>> Homes::furnish(Home& home, Shape shape, std::string pod_uid) {
   if (!home.folder.empty()) {
     CO_TRY_ASSIGN(home.mounts, co_await launcher_.make_home(request_for(home, shape, true)));
+    if (shape.own_network) co_await egress_.admit(home.pod_uid, pod_ip(home.number));
     co_return Result<>();
   }
   CO_TRY(has_room());
@@ -170,17 +173,20 @@ Task<Result<>> Homes::furnish(Home& home, Shape shape, std::string pod_uid) {
     home = std::move(made);
   else
     discard(std::move(made));
+  if (written && shape.own_network) co_await egress_.admit(home.pod_uid, pod_ip(home.number));
   co_return written;
 }
 
 void Homes::vacate(Home& home) {
   if (home.folder.empty()) return;
+  egress_.release(home.pod_uid, pod_ip(home.number));
   chores_.push_back({{home.folder, home.number, home.pod_uid, std::move(home.mounts)}, true});
   chore_added_.notify();
 }
 
 void Homes::discard(Home home) {
   if (home.folder.empty()) return;
+  egress_.release(home.pod_uid, pod_ip(home.number));
   chores_.push_back({std::move(home)});
   chore_added_.notify();
 }

@@ -11,12 +11,14 @@
 
 namespace sandbar::node {
 
+class Egress;
+
 // Makes pods' homes, ahead of need for the usual shape, and clears them away. Both kinds of
 // background work wait for a pause between starts.
 class Homes {
  public:
-  Homes(net::Loop& loop, LauncherClient& launcher, NodeDir dir, std::vector<Hierarchy> cgroups,
-        uint64_t disk_reserve);
+  Homes(net::Loop& loop, LauncherClient& launcher, Egress& egress, NodeDir dir,
+        std::vector<Hierarchy> cgroups, uint64_t disk_reserve);
   Homes(const Homes&) = delete;
   Homes& operator=(const Homes&) = delete;
   // Blocks while it removes the spares.
@@ -54,6 +56,7 @@ class Homes {
 
   net::Loop& loop_;
   LauncherClient& launcher_;
+  Egress& egress_;
   NodeDir dir_;
   std::vector<Hierarchy> cgroups_;
   uint64_t disk_reserve_;

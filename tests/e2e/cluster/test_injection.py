@@ -67,10 +67,3 @@ def test_an_image_that_cannot_be_pulled_is_named(endpoint, cluster, name):
     [failure] = wait_until(lambda: endpoint.status("sbs", name).get("conditions"), "a condition")
     assert "localhost/absent:1" in failure["message"]
     endpoint.delete("sbs", name)
-
-
-def test_a_ban_on_the_internet_is_refused_since_nothing_would_enforce_it(endpoint, cluster):
-    body = {"templateID": "base", "allow_internet_access": False}
-    reply = endpoint.http("POST", "/v2/sandboxes", json=body)
-    assert reply.status_code == 400
-    assert "allow_internet_access" in reply.json()["message"]

@@ -127,7 +127,6 @@ def test_a_field_that_is_not_served_is_refused_by_name(endpoint, running, fields
         "POST /sandboxes/{}/pause",
         "POST /sandboxes/{}/fork",
         "POST /sandboxes/{}/snapshots",
-        "PUT /sandboxes/{}/network",
         "PUT /sandboxes/{}/paused-retention",
         "POST /volumes",
         "POST /secrets",

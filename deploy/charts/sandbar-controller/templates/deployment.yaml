@@ -22,6 +22,12 @@
             {{- with .Values.allowedLabelDomains }}
             - --allowed-label-domains={{ join "," . }}
             {{- end }}
+            {{- with .Values.egress.allow }}
+            - --egress-allow={{ join "," . }}
+            {{- end }}
+            {{- with .Values.egress.deny }}
+            - --egress-deny={{ join "," . }}
+            {{- end }}
             - --agent-image={{ $image }}
             - --agent-image-pull-policy={{ .Values.image.pullPolicy }}
             - --webhook-service={{ $name }}-webhook

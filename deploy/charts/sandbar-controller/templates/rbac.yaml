@@ -60,6 +60,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [update, patch]
+  {{- if .Values.networkPolicies.enabled }}
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, update, delete]
+  {{- end }}
   {{- end }}
 
   {{- if has "opensandbox" .Values.dialects }}

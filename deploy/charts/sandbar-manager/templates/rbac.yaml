@@ -25,6 +25,11 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes, persistentvolumeclaims]
     verbs: [get]
+  {{- if $.Values.networkPolicies.enabled }}
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+  {{- end }}
   {{- end }}
   {{- end }}
   {{- if has "opensandbox" $.Values.dialects }}
