@@ -8,6 +8,7 @@
 #include "agent/reply.h"
 #include "agent/transfer.h"
 #include "agent/tunnel.h"
+#include "base/state_protocol.h"
 
 namespace sandbar::agent {
 namespace {
@@ -22,7 +23,8 @@ Error no_such_route(const net::RequestHead& request) {
 Api::Api(net::Loop& loop, Reaper& reaper, Settings& settings)
     : loop_(loop),
       settings_(settings),
-      processes_(loop, reaper, settings),
+      state_(loop),
+      processes_(loop, state_.running_time(), reaper, settings),
       filesystem_(loop, settings),
       runtime_(loop, reaper, settings),
       methods_(processes_.methods()) {
@@ -47,19 +49,26 @@ Task<Result<>> Api::route(net::Exchange& exchange) {
     co_await reply(exchange, 204);
     co_return {};
   }
-  if (request.method == "CONNECT" || path == "/init" || path == "/mux") {
+  if (path.starts_with(state_protocol::kLivePrefix))
+    co_return co_await state_.serve_probe(exchange);
+  if (request.method == "CONNECT" || path == "/init" || path == "/mux" ||
+      StateRoutes::claims(path)) {
     co_return co_await route_host(exchange);
   }
-  if (runtime_.claims(request)) co_return co_await runtime_.serve(exchange);
+  if (runtime_.claims(request)) {
+    CO_TRY(co_await state_.admit_client());
+    co_return co_await runtime_.serve(exchange);
+  }
   if (request.method == "OPTIONS" && settings_.initialized()) {
     co_await answer_preflight(exchange);
     co_return {};
   }
   if (path == "/files") co_return co_await route_files(exchange);
   CO_TRY(settings_.admit(request));
+  CO_TRY(co_await state_.admit_client());
   const auto method = std::ranges::find(methods_, path, &Method::path);
   if (request.method == "POST" && method != methods_.end()) {
-    co_await serve_rpc(loop_, exchange, *method);
+    co_await serve_rpc(state_.running_time(), exchange, *method);
   } else if (request.method == "GET" && path == "/envs") {
     co_await reply(exchange, 200, to_json(json_of(settings_.variables())));
   } else {
@@ -73,6 +82,7 @@ Task<Result<>> Api::route_host(net::Exchange& exchange) {
   CO_TRY(settings_.admit_host(request));
   if (request.method == "CONNECT") co_return co_await serve_tunnel(loop_, exchange);
   if (request.path() == "/mux") co_return co_await serve_mux_upgrade(loop_, exchange);
+  if (StateRoutes::claims(request.path())) co_return co_await state_.serve(exchange);
   if (request.method != "POST") co_return no_such_route(request);
   CO_TRY_ASSIGN(const std::string body, co_await exchange.read_body(kMaxMessageBytes));
   CO_TRY(settings_.init(body));
@@ -83,6 +93,7 @@ Task<Result<>> Api::route_host(net::Exchange& exchange) {
 Task<Result<>> Api::route_files(net::Exchange& exchange) {
   const net::RequestHead& request = exchange.request();
   CO_TRY(settings_.admit_signed(request, loop_.now()));
+  CO_TRY(co_await state_.admit_client());
   CO_TRY_ASSIGN(const Caller caller, settings_.caller(request.parameter("username").value_or("")));
   if (request.method == "POST") co_return co_await upload(loop_, exchange, caller);
   if (request.method != "GET" && request.method != "HEAD") co_return no_such_route(request);

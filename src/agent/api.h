@@ -5,6 +5,7 @@
 #include "agent/filesystem_service.h"
 #include "agent/process_service.h"
 #include "agent/runtime_routes.h"
+#include "agent/state/routes.h"
 
 namespace sandbar::agent {
 
@@ -15,6 +16,7 @@ class Api {
 
   // Opens any port beside the agent's own.
   Result<> start() { return runtime_.start(); }
+  StateRoutes& state() { return state_; }
   Task<> handle(net::Exchange& exchange);
 
  private:
@@ -27,6 +29,7 @@ class Api {
 
   net::Loop& loop_;
   Settings& settings_;
+  StateRoutes state_;
   ProcessService processes_;
   FilesystemService filesystem_;
   RuntimeRoutes runtime_;

@@ -42,4 +42,12 @@ inline constexpr size_t kMaxFilesPerUpload = 10'000;
 inline constexpr size_t kMaxPartHeadBytes = 16 * kKibibyte;
 inline constexpr size_t kMaxMetadataBytes = 4096;
 
+inline constexpr Duration kFreezeTime = 10s;
+inline constexpr Duration kFrozenWaitTime = 5min;
+inline constexpr Duration kHostSilenceTime = 10min;
+inline constexpr size_t kMaxIndexedFolders = 200'000;
+inline constexpr size_t kMaxHardLinkBytes = 64 * kMebibyte;
+inline constexpr size_t kMaxRestoredNames = 4'000'000;
+inline constexpr size_t kMaxAttributes = 1024;
+
 }  // namespace sandbar::agent

@@ -3,15 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <cstring>
 #include <set>
 
 #include "agent/bounds.h"
 #include "agent/folder.h"
+#include "agent/process_stat.h"
 #include "agent/waits.h"
-#include "base/text.h"
 
 namespace sandbar::agent {
 namespace {
@@ -32,24 +31,14 @@ bool has_mark(pid_t pid, rlim_t mark) {
 }
 
 std::optional<Sighting> sight(pid_t pid, const Family& family) {
-  const auto stat = read_file(fmt::format("/proc/{}/stat", pid));
+  const auto stat = read_process_stat(fmt::format("/proc/{}", pid));
   if (!stat) return std::nullopt;
-  // "pid (name) state parent group session ...", where the name may hold anything.
-  const auto fields = split(std::string_view(*stat).substr(stat->rfind(')') + 1), ' ');
-  if (fields.size() < 5) return std::nullopt;
   return Sighting{.pid = pid,
-                  .parent = parse_number<pid_t>(fields[2]).value_or(0),
-                  .group = parse_number<pid_t>(fields[3]).value_or(0),
-                  .session = parse_number<pid_t>(fields[4]).value_or(0),
-                  .zombie = fields[1] == "Z" || fields[1] == "X",
+                  .parent = stat->parent,
+                  .group = stat->group,
+                  .session = stat->session,
+                  .zombie = stat->state == 'Z' || stat->state == 'X',
                   .marked = family.mark && has_mark(pid, *family.mark)};
-}
-
-// The numbers in a /proc of another pid namespace would name the wrong processes.
-bool proc_is_ours() {
-  std::array<char, 16> self{};
-  return ::readlink("/proc/self", self.data(), self.size() - 1) > 0 &&
-         parse_number<pid_t>(self.data()) == ::getpid();
 }
 
 Task<std::vector<Sighting>> sight_all(Executor& executor, Family family) {

@@ -100,6 +100,7 @@ Result<int> serve(const Options& options, const std::function<void()>& ready) {
   Settings settings(options, own_environment());
   Api api(loop, *reaper, settings);
   TRY(api.start());
+  if (options.daemon) api.state().index_folders();
   TRY_ASSIGN(const auto server,
              net::HttpServer::start(loop, std::move(listener), std::bind_front(&Api::handle, &api),
                                     {.connections = kMaxConnections}));
@@ -148,6 +149,9 @@ int run(const std::vector<std::string>& words) {
   }
   if (options->help) return write_all(STDOUT_FILENO, kUsage) ? 0 : 1;
   if (options->pause) hold_pid_namespace();
+  if (options->unless_frozen) {
+    return pod_is_frozen() ? 0 : complain(become_command(options->command), kCannotRunStatus);
+  }
   if (!options->install.empty()) {
     const Result<> installed = install_in(options->install);
     return installed ? 0 : complain(installed.error(), 1);

@@ -1,5 +1,6 @@
 #include "agent/options.h"
 
+#include "base/state_protocol.h"
 #include "base/text.h"
 
 // Parsed by hand: CLI11 would bring iostreams and locales into every sandbox.
@@ -48,6 +49,8 @@ Result<Options> parse_options(std::span<const std::string> words) {
       options.daemon = true;
     } else if (*word == "--pause") {
       options.pause = true;
+    } else if (*word == state_protocol::kUnlessFrozenOption) {
+      options.unless_frozen = true;
     } else if (*word == "--relay") {
       options.relay = true;
     } else if (name != "--install" && name != "--identity" && name != "--user" &&
@@ -66,6 +69,9 @@ Result<Options> parse_options(std::span<const std::string> words) {
   }
   if (options.relay && options.command.empty())
     return fail(Code::kInvalid, "--relay needs a command");
+  if (options.unless_frozen && options.command.empty()) {
+    return fail(Code::kInvalid, "{} needs a command", state_protocol::kUnlessFrozenOption);
+  }
   if (options.daemon && options.mux_stdio) {
     return fail(Code::kInvalid, "a daemon has no standard streams for --mux-stdio");
   }

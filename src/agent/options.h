@@ -15,12 +15,14 @@ inline constexpr std::string_view kUsage =
     "usage: sandbar-agent [--listen-fd N | --listen HOST:PORT] [--mux-stdio]\n"
     "                     [--user NAME|UID[:GID]] [--workdir DIR] [-- COMMAND...]\n"
     "       sandbar-agent --daemon [OPTIONS...] [-- HOOK...]\n"
-    "       sandbar-agent --install DIR | --pause | --identity HOSTNAME | --relay -- COMMAND...\n";
+    "       sandbar-agent --install DIR | --pause | --identity HOSTNAME | --relay -- COMMAND...\n"
+    "       sandbar-agent --unless-frozen -- PROBE...\n";
 
 struct Options {
   bool help = false;
   bool daemon = false;
   bool pause = false;
+  bool unless_frozen = false;
   bool relay = false;
   std::string identity;
   std::string install;

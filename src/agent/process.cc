@@ -142,8 +142,8 @@ Task<> Process::until_silent() {
   while (killing_ || std::ranges::any_of(outputs_, is_open)) co_await changed_.wait();
 }
 
-void Process::kill_after(Duration delay) {
-  deadline_ = loop_.call_after(delay, [this] { begin_kill(); });
+void Process::kill_after(Executor& clock, Duration delay) {
+  deadline_ = clock.call_after(delay, [this] { begin_kill(); });
 }
 
 void Process::begin_kill() {

@@ -36,7 +36,7 @@ class Process : public std::enable_shared_from_this<Process> {
   Task<Result<>> follow(Outbox& outbox);
   // Kills it with all that it started, and ends when they are gone. Cancelling only ends the wait.
   Task<Result<>> kill();
-  void kill_after(Duration delay);
+  void kill_after(Executor& clock, Duration delay);
 
   Task<> until_ended();
   Task<> until_silent();

@@ -108,7 +108,7 @@ Result<std::shared_ptr<Process>> ProcessService::run(const Call& call) {
   TRY(check_room(command.on_terminal));
   TRY_ASSIGN(Wiring wiring, wiring_of(launch, call.message));
   TRY_ASSIGN(auto process, Process::start(loop_, reaper_, std::move(launch), std::move(wiring)));
-  if (call.timeout) process->kill_after(*call.timeout);
+  if (call.timeout) process->kill_after(running_time_, *call.timeout);
   command.process = process;
   tasks_.spawn(keep(std::move(command)));
   return process;

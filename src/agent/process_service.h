@@ -13,8 +13,9 @@ namespace sandbar::agent {
 // The calls under /process.Process/.
 class ProcessService {
  public:
-  ProcessService(net::Loop& loop, Reaper& reaper, const Settings& settings)
-      : loop_(loop), reaper_(reaper), settings_(settings) {}
+  // Commands time out by the timers of `running_time`.
+  ProcessService(net::Loop& loop, Executor& running_time, Reaper& reaper, const Settings& settings)
+      : loop_(loop), running_time_(running_time), reaper_(reaper), settings_(settings) {}
 
   std::vector<Method> methods();
 
@@ -50,6 +51,7 @@ class ProcessService {
   static Task<Result<>> write_input(const Command& command, JsonView input);
 
   net::Loop& loop_;
+  Executor& running_time_;
   Reaper& reaper_;
   const Settings& settings_;
   std::list<Command> commands_;  // Both oldest first.
