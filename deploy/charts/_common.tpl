@@ -53,6 +53,47 @@ metadata:
 - --network-policies={{ .Values.networkPolicies.enabled }}
 {{- end }}
 
+{{/* The store of checkpoints and other files, which the controller and the manager share: its
+flags, and its part of a container's volumeMounts and of a pod's volumes. */}}
+{{- define "sandbar.storeArgs" -}}
+{{- $s3 := .Values.store.s3 -}}
+- --max-checkpoint-size={{ .Values.store.maxCheckpointSize }}
+{{- if and .Values.store.volume.claimName $s3.bucket }}
+{{- fail "give store.volume.claimName or store.s3.bucket, not both" }}
+{{- else if .Values.store.volume.claimName }}
+- --store-dir=/store
+{{- else if $s3.bucket }}
+{{- $_ := required "store.s3.existingSecret is required with store.s3.bucket" $s3.existingSecret }}
+- --s3-bucket={{ $s3.bucket }}
+- --s3-prefix={{ $s3.prefix }}
+- --s3-region={{ $s3.region }}
+- --s3-path-style={{ $s3.pathStyle }}
+- --s3-credentials-dir=/store
+{{- with $s3.endpoint }}
+- --s3-endpoint={{ . }}
+{{- end }}
+{{- with $s3.caKey }}
+- --s3-ca-file=/store/{{ . }}
+{{- end }}
+{{- else if or $s3.endpoint $s3.existingSecret }}
+{{- fail "store.s3.bucket is required with the other values of store.s3" }}
+{{- end }}
+{{- end }}
+
+{{- define "sandbar.storeMount" -}}
+{{- if include "sandbar.storeVolume" . -}}
+- {name: store, mountPath: /store}
+{{- end -}}
+{{- end }}
+
+{{- define "sandbar.storeVolume" -}}
+{{- if .Values.store.volume.claimName -}}
+- {name: store, persistentVolumeClaim: {claimName: {{ quote .Values.store.volume.claimName }}}}
+{{- else if .Values.store.s3.bucket -}}
+- {name: store, secret: {secretName: {{ quote .Values.store.s3.existingSecret }}}}
+{{- end -}}
+{{- end }}
+
 {{- define "sandbar.ports" -}}
 - {name: health, containerPort: {{ .Values.healthProbe.port }}}
 - {name: metrics, containerPort: {{ .Values.metrics.port }}}
@@ -83,6 +124,19 @@ account, replicas, spread (as gateway.podAntiAffinity), affinity and more annota
 {{- define "sandbar.deployment" -}}
 {{- $values := .root.Values -}}
 {{- $spread := .spread | default (dict "type" "soft" "weight" 100 "topologyKey" "kubernetes.io/hostname") -}}
+{{- $labels := merge (include "sandbar.labels" . | fromYaml) $values.podLabels -}}
+{{- $security := deepCopy $values.podSecurityContext -}}
+{{- $affinity := deepCopy (.affinity | default dict) -}}
+{{- if and $values.store.volume.claimName (ne .component "gateway") -}}
+  {{- $security = merge $security (dict "fsGroup" 2000 "fsGroupChangePolicy" "OnRootMismatch") -}}
+  {{- if eq $values.store.volume.accessMode "ReadWriteOnce" -}}
+    {{- /* Only one node can have the volume. */ -}}
+    {{- $users := dict "sandbar.dev/store" "volume" -}}
+    {{- $labels = merge $labels $users -}}
+    {{- $beside := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" $users) -}}
+    {{- $affinity = merge $affinity (dict "podAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (list $beside))) -}}
+  {{- end -}}
+{{- end -}}
 {{- if $values.podDisruptionBudget.enabled -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -106,14 +160,14 @@ spec:
     matchLabels: {{- include "sandbar.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "sandbar.labels" . | fromYaml) $values.podLabels | toYaml | nindent 8 }}
+      labels: {{- toYaml $labels | nindent 8 }}
       {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString $values.metrics.port) }}
       {{- if $values.metrics.secure }}{{ $_ := set $scrape "prometheus.io/scheme" "https" }}{{ end }}
       annotations: {{- merge dict (.annotations | default dict) $values.podAnnotations $scrape | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ .account | quote }}
       enableServiceLinks: false
-      securityContext: {{ toJson $values.podSecurityContext }}
+      securityContext: {{ toJson $security }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
       {{- with get $values $field }}
       {{ $field }}: {{ toJson . }}
@@ -128,7 +182,6 @@ spec:
       {{- if eq $spread.type "hard" }}
       {{- $apart = dict "requiredDuringSchedulingIgnoredDuringExecution" (list $term) }}
       {{- end }}
-      {{- $affinity := deepCopy (.affinity | default dict) }}
       {{- if not (hasKey $affinity "podAntiAffinity") }}{{ $_ := set $affinity "podAntiAffinity" $apart }}{{ end }}
       affinity: {{- toYaml $affinity | nindent 8 }}
 {{- end }}

@@ -40,8 +40,29 @@ IMAGE = {
 SERVICE = {"type": one_of("ClusterIP", "NodePort", "LoadBalancer"), "port": PORT}
 RESOURCES = fields(cpu=TEXT_OR_NUMBER, memory=TEXT_OR_NUMBER, requests=MAP)
 
+STORE = fields(
+    volume=fields(
+        claimName=DOMAIN,
+        accessMode=one_of("ReadWriteMany", "ReadWriteOnce"),
+        create=FLAG,
+        size=TEXT,
+        storageClassName=DOMAIN,
+    ),
+    s3=fields(
+        bucket=TEXT | {"pattern": "^[-._A-Za-z0-9]*$"},
+        prefix=TEXT | {"pattern": "^[-._/A-Za-z0-9]+$"},
+        region=DOMAIN,
+        endpoint=TEXT | {"pattern": "^(https?://[^ /]+/?)?$"},
+        pathStyle=FLAG,
+        existingSecret=DOMAIN,
+        caKey=TEXT | {"pattern": "^[-._A-Za-z0-9]*$"},
+    ),
+    maxCheckpointSize=TEXT,
+)
+
 COMMON = {
     "global": MAP,
+    "store": STORE,
     "replicaCount": COUNT,
     "dialects": list_of(one_of(*DIALECTS), minItems=1, uniqueItems=True),
     "clusterDomain": DOMAIN,

@@ -56,7 +56,8 @@ bool is_dispensable(const Kind& kind) {
 
 class Connection final : public Cluster {
  public:
-  Connection(net::Loop& loop, const ClusterOptions& options, std::unique_ptr<kube::Client> client)
+  Connection(net::Loop& loop, const ClusterOptions& options, std::unique_ptr<kube::Client> client,
+             std::unique_ptr<BlobStore> blobs)
       : loop_(loop),
         options_(options),
         client_(std::move(client)),
@@ -66,7 +67,10 @@ class Connection final : public Cluster {
         events_(kube::open_events(loop, *store_, "sandbar-" + options.role)),
         ports_(loop, *store_),
         policies_(loop, options.egress.site),
-        host_(loop, *client_, {options.agent_image, options.agent_pull_policy}),
+        blobs_(std::move(blobs)),
+        host_(loop, *client_, {options.agent_image, options.agent_pull_policy},
+              {blobs_.get(), options.blobs.most_checkpoint_bytes,
+               pod_finder_of(*client_, options.sandbox_namespace)}),
         connections_(loop),
         stop_(loop) {
     if (options.egress.network_policies) host_.set_egress(policies_);
@@ -75,6 +79,7 @@ class Connection final : public Cluster {
   net::Loop& loop() override { return loop_; }
   Store& store() override { return *store_; }
   Store& front_store() override { return *front_store_; }
+  BlobStore* blobs() override { return blobs_.get(); }
   Context context(Caches& caches) override {
     return {loop_, caches, host_, connections_, vault_, *events_, options_.settings};
   }
@@ -87,6 +92,8 @@ class Connection final : public Cluster {
   Task<Result<>> run(const Role& role) {
     CO_TRY(ports_.open(options_));
     vault_ = Vault(co_await await_vault_key(loop_, *store_, options_));
+    TaskGroup sweeper;
+    if (blobs_ && options_.makes_vault) sweeper.spawn(keep_sweeping(loop_, *blobs_));
     co_return co_await role(*this);
   }
 
@@ -109,6 +116,7 @@ class Connection final : public Cluster {
   std::unique_ptr<Events> events_;
   OperatorPorts ports_;
   NetworkPolicies policies_;
+  std::unique_ptr<BlobStore> blobs_;
   ClusterHost host_;
   net::ConnectionPool connections_;
   Vault vault_{""};  // Its key comes before any role does.
@@ -134,7 +142,8 @@ Result<> run_role(const ClusterOptions& options, const Role& role) {
                                 {.user_agent = fmt::format("sandbar-{}/{}", options.role, kVersion),
                                  .qps = options.client_qps,
                                  .burst = static_cast<int>(options.client_burst)}));
-  Connection connection(loop, options, std::move(client));
+  TRY_ASSIGN(auto blobs, open_blobs(loop, options.blobs));
+  Connection connection(loop, options, std::move(client), std::move(blobs));
   return run_to_end(
       loop, first_of(loop, connection.run(role), connection.watch_signals(std::move(signals))));
 }

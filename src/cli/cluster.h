@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/blob_flags.h"
 #include "cli/command.h"
 #include "cli/egress_flags.h"
 #include "cli/logging.h"
@@ -34,6 +35,7 @@ struct ClusterOptions {
   Dialects dialects;
   Settings settings;
   EgressOptions egress;
+  BlobOptions blobs;
   double client_qps = 3000;
   size_t client_burst = 6000;
   std::string agent_image;
@@ -59,6 +61,8 @@ class Cluster {
   // To which a kind with no CRD has no objects. For the API and the gateway, which remove nothing
   // on account of an absence, and must serve the other kinds meanwhile.
   virtual Store& front_store() = 0;
+  // Null if none is configured, as in the gateway.
+  virtual BlobStore* blobs() = 0;
   // `caches` must outlive whatever is made from the result.
   virtual Context context(Caches& caches) = 0;
   // What /readyz says. False at first.

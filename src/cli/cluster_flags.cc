@@ -102,6 +102,9 @@ std::vector<Flag> cluster_flags(ClusterOptions& options) {
       flag("--metrics-cert-key", "", options.metrics_cert_key)};
   for (Flag& one : egress_flags(options.egress)) flags.push_back(std::move(one));
   for (Flag& one : log_flags(options.logging)) flags.push_back(std::move(one));
+  if (options.role != "gateway") {
+    for (Flag& one : blob_flags(options.blobs)) flags.push_back(std::move(one));
+  }
   return flags;
 }
 

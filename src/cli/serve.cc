@@ -65,6 +65,10 @@ Result<> serve(ServeOptions& options) {
     if (cluster.egress.network_policies) {
       return fail(Code::kInvalid, "--network-policies needs --kubeconfig");
     }
+    if (cluster.blobs != BlobOptions()) {
+      return fail(Code::kInvalid,
+                  "--store-dir, the --s3 flags and --max-checkpoint-size need --kubeconfig");
+    }
     return serve_embedded(options, *address);
   }
   if (options.pool || !options.allow.empty() || !options.runtime.empty()) {

@@ -5,6 +5,7 @@
 #include "objects/patch.h"
 #include "objects/pod.h"
 #include "objects/start_hook.h"
+#include "store/cluster_state/probes.h"
 #include "store/kube/kube_store.h"
 #include "store/kube/pod_exec.h"
 
@@ -88,14 +89,15 @@ void ClusterHost::install_agent(Object& pod) const {
   place_array(spec, {"volumes"})
       .emplace_back(JsonObject{{"name", kInstallerName}, {"emptyDir", JsonObject()}});
 
+  const std::string agent = fmt::format("{}/sandbar-agent", kAgentFolder);
   Json hook;
-  place_array(hook, {"exec", "command"}) = {fmt::format("{}/sandbar-agent", kAgentFolder),
-                                            "--daemon"};
+  place_array(hook, {"exec", "command"}) = {agent, "--daemon"};
   for (Json& container : place_array(spec, {"containers"})) {
     if (JsonView(container)["name"].text() != name) continue;
     place_array(container, {"volumeMounts"})
         .emplace_back(
             JsonObject{{"name", kInstallerName}, {"mountPath", kAgentFolder}, {"readOnly", true}});
+    route_liveness_through_agent(container, agent);
     // Beside a hook of another type, the API server refuses the pod and names the field.
     if (!put_start_hook_first(container, hook))
       merge_patch(place(container, {"lifecycle", "postStart"}), hook);

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "net/loop.h"
+#include "store/cluster_state/cluster_states.h"
 #include "store/kube/client.h"
 #include "store/pod_host.h"
 
@@ -16,8 +17,11 @@ class ClusterHost final : public PodHost {
     std::string pull_policy;
   };
 
-  ClusterHost(net::Loop& loop, kube::Client& client, AgentImage image)
-      : loop_(loop), client_(client), image_(std::move(image)) {}
+  ClusterHost(net::Loop& loop, kube::Client& client, AgentImage image, ClusterStateOptions states)
+      : loop_(loop),
+        client_(client),
+        image_(std::move(image)),
+        states_(make_cluster_states(loop, *this, std::move(states))) {}
 
   // A port that is bound to the pod's localhost is reached through its agent.
   Task<Result<net::StreamPtr>> dial(PodAddress pod, uint16_t port) override;
@@ -29,6 +33,7 @@ class ClusterHost final : public PodHost {
   // shell and keeps its own entrypoint, and the container is not running until the agent listens.
   void install_agent(Object& pod) const override;
   [[nodiscard]] bool agent_by_default() const override { return false; }
+  PodStates* states() override { return states_.get(); }
 
   void set_egress(PodEgress& egress) { egress_ = &egress; }
   PodEgress* egress() override { return egress_; }
@@ -38,6 +43,7 @@ class ClusterHost final : public PodHost {
   kube::Client& client_;
   AgentImage image_;
   PodEgress* egress_ = nullptr;
+  std::unique_ptr<PodStates> states_;
 };
 
 }  // namespace sandbar

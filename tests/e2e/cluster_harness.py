@@ -117,6 +117,7 @@ class ServerBeside(OnCluster, Server):
         }
         cluster.kubectl("apply", "-f", "-", stdin=json.dumps(namespace))
         flags = ["--kubeconfig", cluster.folder / "sandbar.kubeconfig"]
+        flags += ["--store-dir", cluster.folder / "store"]
         if cluster.api.list("nodes"):
             flags += ["--agent-image", call(REPO / "tools/cluster/load-images").stdout.strip()]
             cluster.kubectl("apply", "-f", REPO / "deploy/base.yaml")

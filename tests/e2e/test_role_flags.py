@@ -13,6 +13,7 @@ from harness import sandbar
         ("manager", "--quota-redis-addr=redis:6379", "no quotas"),
         ("manager", "--short-sandbox-id-prefix=a--b", "single dashes"),
         ("manager", "--e2b-max-timeout=0", "positive"),
+        ("manager", "--max-checkpoint-size=much", "much"),
         ("gateway", "--max-connections=0", "at least 1"),
         ("gateway", "--tls-cert-file=/tls.crt", "--tls-key-file"),
         ("gateway", "--port=http", "http"),

@@ -7,3 +7,5 @@ readinessProbe: &readiness {initialDelaySeconds: 0, periodSeconds: 1, timeoutSec
 livenessProbe: &liveness {timeoutSeconds: 30}
 gateway: {resources: *resources, readinessProbe: *readiness, livenessProbe: *liveness}
 networkPolicies: {enabled: true}  # They are written, though this cluster enforces none.
+store:
+  s3: {bucket: sandbar, endpoint: "https://10.213.0.1:9000", existingSecret: sandbar-bucket, caKey: ca.crt}

@@ -66,6 +66,26 @@ router:
 
 metrics: {port: 9090}
 
+# Where checkpoints, volumes' content and build files are kept: on a volume or in a bucket. Without
+# either, sandboxes can be frozen but not saved. Give both charts the same.
+store:
+  volume:
+    claimName: ""
+    accessMode: ReadWriteMany  # With ReadWriteOnce, all controllers and managers share one node.
+    # For the controller's chart to make the claim.
+    create: false
+    size: 100Gi
+    storageClassName: ""
+  s3:
+    bucket: ""
+    prefix: sandbar
+    region: us-east-1
+    endpoint: ""  # Empty for Amazon's.
+    pathStyle: false
+    existingSecret: ""  # With the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+    caKey: ""  # A key of that Secret with the authorities of the endpoint's certificate.
+  maxCheckpointSize: 20Gi
+
 # The API groups that are served. Give both charts the same.
 dialects: [kruise, opensandbox, agentsandbox]
 clusterDomain: cluster.local

@@ -127,6 +127,23 @@ def test_openkruises_values(render):
     assert "no Envoy: proxy, gateway.envoy.concurrency." in notes
 
 
+def test_a_volume_for_one_node_draws_its_users_together(render):
+    values = "store.volume.claimName=kept,store.volume.create=true"
+    values += ",store.volume.accessMode=ReadWriteOnce"
+    controller, _ = render("controller", values)
+    manager, _ = render("manager", *REQUIRED, values, "tls.secretName=certificate")
+    assert controller["PersistentVolumeClaim/kept"]["spec"]["accessModes"] == ["ReadWriteOnce"]
+    for user in [controller["Deployment/trial"], manager["Deployment/trial"]]:
+        pod, labels = pod_of(user), user["spec"]["template"]["metadata"]["labels"]
+        assert {"name": "store", "persistentVolumeClaim": {"claimName": "kept"}} in pod["volumes"]
+        assert {"name": "store", "mountPath": "/store"} in container_of(user)["volumeMounts"]
+        assert "--store-dir=/store" in container_of(user)["args"]
+        assert pod["securityContext"]["fsGroup"] == 2000
+        [term] = pod["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+        assert term["labelSelector"]["matchLabels"].items() <= labels.items()
+    assert "store" not in json.dumps(manager["Deployment/sandbox-gateway"])
+
+
 def test_a_dialect_brings_only_its_own_crds_and_rights(render):
     controller, _ = render("controller", "dialects={opensandbox}")
     manager, _ = render("manager", *REQUIRED, "dialects={opensandbox}")
@@ -142,6 +159,8 @@ def test_a_dialect_brings_only_its_own_crds_and_rights(render):
         (REQUIRED[:1], "ingress.className is required"),
         (REQUIRED[1:], "e2b.adminApiKey is required"),
         ([*REQUIRED, "e2b.adminAPIKey=x"], "adminAPIKey"),
+        ([*REQUIRED, "store.s3.bucket=b"], "store.s3.existingSecret is required"),
+        ([*REQUIRED, "store.s3.bucket=b,store.volume.claimName=c"], "not both"),
         ([*REQUIRED, "dialects={other}"], "dialects"),
         ([*REQUIRED, "gateway.service.targetPort=1"], "targetPort"),
     ],

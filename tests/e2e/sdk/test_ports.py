@@ -5,8 +5,9 @@ from pathlib import Path
 
 import httpx
 import pytest
-from harness import wait_until
 from websockets.sync.client import connect
+
+from harness import wait_until
 
 ROUTINGS = ["header", "host", "path"]
 

@@ -11,6 +11,7 @@
             {{- include "sandbar.args" . | nindent 12 }}
             - --log-level={{ .Values.logLevel }}
             - --metrics-secure={{ .Values.metrics.secure }}
+            {{- include "sandbar.storeArgs" . | nindent 12 }}
             - --leader-elect
             {{- $places := list }}
             {{- range $dialect, $namespace := .Values.leaseNamespaces }}
@@ -45,3 +46,7 @@
           {{- include "sandbar.probes" .Values | nindent 10 }}
           resources: {{ toJson .Values.resources }}
           securityContext: {{ toJson .Values.securityContext }}
+          {{- with include "sandbar.storeVolume" . }}
+          volumeMounts: {{- include "sandbar.storeMount" $ | nindent 12 }}
+      volumes: {{- . | nindent 8 }}
+          {{- end }}

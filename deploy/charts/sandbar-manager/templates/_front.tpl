@@ -31,16 +31,27 @@
 {{- end }}
 {{- end }}
 
-{{/* The rest of the container, from its last ports, and of the pod. */}}
+{{/* The rest of the container, from its last ports, and of the pod. Takes the context, with
+`store` beside its Values if the role uses the store. */}}
 {{- define "sandbar.frontEnd" }}
             {{- include "sandbar.ports" . | nindent 12 }}
             {{- if .Values.tls.secretName }}
             - {name: https, containerPort: {{ .Values.tls.port }}}
             {{- end }}
           securityContext: {{ toJson .Values.securityContext }}
+          {{- $mounts := list }}
+          {{- $volumes := list }}
+          {{- if and .store (include "sandbar.storeVolume" .) }}
+          {{- $mounts = include "sandbar.storeMount" . | fromYamlArray }}
+          {{- $volumes = include "sandbar.storeVolume" . | fromYamlArray }}
+          {{- end }}
           {{- with .Values.tls.secretName }}
-          volumeMounts: [{name: tls, mountPath: /tls, readOnly: true}]
-      volumes: [{name: tls, secret: {secretName: {{ quote . }}}}]
+          {{- $mounts = append $mounts (dict "name" "tls" "mountPath" "/tls" "readOnly" true) }}
+          {{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" .)) }}
+          {{- end }}
+          {{- if $volumes }}
+          volumeMounts: {{ toJson $mounts }}
+      volumes: {{ toJson $volumes }}
           {{- end }}
 {{- end }}
 

@@ -38,6 +38,7 @@ spec:
             - manager
             {{- include "sandbar.frontArgs" . | nindent 12 }}
             - --log-level={{ include "sandbar.logLevel" $manager.logLevel }}
+            {{- include "sandbar.storeArgs" . | nindent 12 }}
             - --port=8080
             - --e2b-enable-auth={{ $e2b.enableAuth }}
             - --e2b-domain={{ $e2b.domain }}
@@ -59,4 +60,4 @@ spec:
           resources: {{ include "sandbar.resources" $manager.resources }}
           ports:
             - {name: http, containerPort: 8080}
-            {{- include "sandbar.frontEnd" . }}
+            {{- include "sandbar.frontEnd" (merge (dict "store" true) (pick . "Values")) }}
