@@ -98,6 +98,7 @@ CONTROLLER = fields(
     webhook=fields(port=PORT),
     metrics=fields(port=PORT, secure=FLAG),
     crds=fields(install=FLAG),
+    pause=fields(level=one_of("freeze", "filesystem", "stop")),
     leaseNamespaces=fields(**dict.fromkeys(DIALECTS, DOMAIN)),
     allowedLabelDomains=list_of(DOMAIN),
     egress=fields(allow=list_of(TEXT), deny=list_of(TEXT)),

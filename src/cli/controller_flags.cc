@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "cli/controller.h"
 #include "objects/names.h"
+#include "objects/pause.h"
 
 namespace sandbar::cli {
 namespace {
@@ -55,6 +56,14 @@ Result<> set_label_domains(Settings& settings, std::string_view text) {
   return {};
 }
 
+Result<> set_pause_level(Settings& settings, std::string_view text) {
+  if (!keep_named(text)) {
+    return fail(Code::kInvalid, "{} is not one of freeze, filesystem, memory, stop", quote(text));
+  }
+  settings.pause_level = text;
+  return {};
+}
+
 // Only what OpenKruise does by default can be asked for.
 Result<> check_feature_gates(std::string_view text) {
   constexpr std::array<std::string_view, 6> kOn{"Sandbox",
@@ -80,15 +89,18 @@ struct IdleFlags {
   std::string_view reason;
   Flag::Takes takes = Flag::Takes::kValue;
 };
-constexpr std::string_view kNoSnapshots = "this release has no snapshots";
+constexpr std::string_view kNoSnapshots =
+    "checkpoints go to the checkpoint store, and no image is made";
 constexpr std::string_view kOwnLogs = "logs have one layout, and rotated files are not compressed";
 constexpr std::string_view kOwnCertificates =
     "--webhook-service turns webhooks on, with certificates of our own making";
-constexpr std::array<IdleFlags, 10> kIdleFlags{{
+constexpr std::array<IdleFlags, 11> kIdleFlags{{
     {"commit-job-timeout snapshot-registry snapshot-push-secret resume-pull-secret "
      "image-committer-image "
-     "containerd-socket-path checkpoint-id-annotation-key default-persistent-contents",
+     "containerd-socket-path",
      kNoSnapshots},
+    {"checkpoint-id-annotation-key default-persistent-contents",
+     "Sandbar restores pods itself, and --pause-level gives the default"},
     {"snapshot-registry-insecure", kNoSnapshots, Flag::Takes::kSwitch},
     {"zap-stacktrace-level zap-time-encoding", kOwnLogs},
     {"zap-devel log-compress", kOwnLogs, Flag::Takes::kSwitch},
@@ -146,6 +158,11 @@ std::vector<Flag> controller_flags(ControllerOptions& options) {
            settings.warm_pool_eviction),
       flag("--recycle-timeout", "How long a used sandbox may take to have a new pod ready",
            settings.recycle_time),
+      {"--pause-level",
+       "What a pause that names no level keeps: freeze, filesystem, memory or stop (freeze)",
+       std::bind_front(set_pause_level, std::ref(settings))},
+      flag("--freeze-time", "How long a sandbox stays frozen before it moves to disk; 0 for ever",
+           settings.freeze_time),
       workers_flag("--sandboxupdateops-workers", "sandboxupdateops.agents.kruise.io", settings),
       {"--feature-gates", "", check_feature_gates},
       workers_flag("--sandbox-workers", "sandboxes.agents.kruise.io", settings),

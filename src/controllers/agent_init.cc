@@ -1,6 +1,7 @@
 #include "controllers/agent_init.h"
 
 #include "controllers/agent.h"
+#include "controllers/kruise/checkpoints.h"
 #include "controllers/kruise/mounts.h"
 #include "objects/kruise.h"
 #include "objects/volume_mounts.h"
@@ -61,18 +62,8 @@ Result<Json> AgentInit::request_body(const Object& sandbox) const {
   env = JsonObject{{"E2B_SANDBOX", "true"},
                    {"E2B_SANDBOX_ID", kruise::id_of(sandbox)},
                    {"E2B_TEMPLATE_ID", kruise::template_id_of(sandbox)}};
-  // OpenKruise's own manager leaves them in the clear.
-  if (const auto request =
-          parse_json(sandbox.annotation("agents.kruise.io/init-runtime-request"))) {
-    for (const auto& [name, value] : JsonView(*request)["envVars"].fields())
-      place(env, {name}) = value;
-  }
-  if (const std::string_view sealed = sandbox.annotation(kruise::kEnvAnnotation); !sealed.empty()) {
-    const auto text = context_.vault.unseal(sealed, sandbox.annotation(kruise::kLockAnnotation));
-    if (!text) return text.error().within(kruise::kEnvAnnotation);
-    TRY_ASSIGN(const Json own, parse_json(*text));
-    for (const auto& [name, value] : JsonView(own).fields()) place(env, {name}) = value;
-  }
+  TRY_ASSIGN(const StringMap own, kruise::variables_of(sandbox, context_.vault));
+  for (const auto& [name, value] : own) place(env, {name}) = value;
   if (const std::string token = context_.vault.access_token(sandbox); !token.empty()) {
     place(body, {"accessToken"}) = token;
   }

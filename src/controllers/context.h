@@ -19,6 +19,10 @@ struct Settings {
   Duration warm_pool_grace = 5min;
   bool warm_pool_eviction = true;
   Duration recycle_time = 60s;  // For a used OpenKruise sandbox to have a new pod ready.
+  // What a pause that names no level keeps, and how long a sandbox stays frozen before it moves to
+  // disk (0 for ever).
+  std::string pause_level = "freeze";
+  Duration freeze_time = 10min;
   // How many objects of a kind may be reconciled at once, by its plural.group.
   std::map<std::string, size_t, std::less<>> workers;
 

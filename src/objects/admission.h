@@ -34,7 +34,6 @@ void fill_defaults(const Kind& kind, Object& object);
 // `after` is `before` with a patch on its template.
 Result<> check_patched_blueprint(JsonView after, JsonView before);
 Result<> check_set_sizes(JsonView spec);
-Result<> check_sandbox_operations(JsonView spec);
 inline constexpr std::string_view kDefaultUpdateBudget = "20%";
 // A sandbox's variables, from a claim or the E2B API.
 Result<> check_env(JsonView env);

@@ -1,6 +1,7 @@
 #include "objects/kruise.h"
 
 #include "objects/kruise_changes.h"
+#include "objects/kruise_pause.h"
 #include "objects/patch.h"
 
 namespace sandbar::kruise {
@@ -33,7 +34,7 @@ State state_of(const Object& sandbox, Time now) {
   if (sandbox.label(kReservedLabel) == "true") return State::kDead;
   if (!is_pooled(sandbox) && is_being_recycled(sandbox)) return State::kDead;
   if (!has_started(sandbox)) return State::kCreating;
-  if (!is_pooled(sandbox)) return State::kRunning;
+  if (!is_pooled(sandbox)) return is_paused(sandbox) ? State::kPaused : State::kRunning;
   return condition_holds(sandbox.status(), "Ready") ? State::kAvailable : State::kCreating;
 }
 

@@ -54,7 +54,7 @@ inline constexpr std::string_view kStartedCondition = "sandbar.dev/Started";
 inline constexpr std::string_view kAgentRuntime = "agent-runtime";
 inline constexpr int64_t kMostReplicas = 10'000;
 
-enum class State : uint8_t { kCreating, kAvailable, kRunning, kDead };
+enum class State : uint8_t { kCreating, kAvailable, kRunning, kPaused, kDead };
 
 // Still in its pool, and so nobody's.
 bool is_pooled(const Object& sandbox);
@@ -64,7 +64,7 @@ bool claimed_upstream(const Object& sandbox);
 bool has_started(const Object& sandbox);
 bool is_finished(const Object& sandbox);
 // kAvailable is pooled and Ready. kRunning is not pooled and has started, even if a probe fails
-// now.
+// now. kPaused includes the way there and back.
 State state_of(const Object& sandbox, Time now);
 
 // "<namespace>--<name>".

@@ -3,6 +3,7 @@
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
+#include "objects/kruise_pause.h"
 #include "objects/names.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
@@ -127,18 +128,20 @@ Result<> check_limits_kept(JsonView before, JsonView after) {
 }
 
 Result<> check_sandbox(JsonView spec, const Object* before) {
-  // What was there before must not keep a sandbox's deadline from being moved.
-  if (before == nullptr || check_sandbox_operations(before->spec()))
-    TRY(check_sandbox_operations(spec));
   if (before == nullptr || spec["lifecycle"].json() != before->spec()["lifecycle"].json() ||
       spec["upgradePolicy"].json() != before->spec()["upgradePolicy"].json()) {
-    TRY(check_upgrade_fields(spec["lifecycle"], spec["upgradePolicy"]["type"],
-                             "spec.upgradePolicy.type"));
+    TRY(check_hooks(spec["lifecycle"]));
   }
+  if (before != nullptr && spec["upgradePolicy"]["type"].text() == kCheckpointRestore &&
+      before->spec()["template"].present() && has_started(*before)) {
+    TRY(check_same_images(before->spec(), spec));
+  }
+  // One that is paused with its files wakes as it was, and is changed then.
+  const bool has_pod = before != nullptr && (before->status()["phase"].text() == "Running" ||
+                                             PauseRecord::of(*before).kept != Keep::kNothing);
   // Only the controller can compare a template with one that was referred to.
-  if (before == nullptr || has_same_blueprint(spec, before->spec()) ||
-      spec["upgradePolicy"]["type"].present() || before->status()["phase"].text() != "Running" ||
-      before->spec()["templateRef"].present()) {
+  if (!has_pod || has_same_blueprint(spec, before->spec()) ||
+      spec["upgradePolicy"]["type"].present() || before->spec()["templateRef"].present()) {
     return {};
   }
   if (pod_frame_of(spec) != pod_frame_of(before->spec())) {
@@ -238,12 +241,6 @@ Result<> check_set_sizes(JsonView spec) {
   return {};
 }
 
-Result<> check_sandbox_operations(JsonView spec) {
-  if (spec["paused"].flag()) return not_supported("spec.paused", "pausing");
-  if (spec["pauseTime"].present()) return not_supported("spec.pauseTime", "pausing");
-  return {};
-}
-
 Result<> check_env(JsonView env) {
   constexpr size_t kMostEnvBytes = size_t{96} << 10U;
   for (const auto& [name, value] : env.string_map()) {
@@ -262,7 +259,7 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
   if (&kind != &kinds::sandbox() && object.name().size() > 63) {
     return fail(Code::kInvalid, "metadata.name: must be at most 63 characters, to fit in a label");
   }
-  if (kind.name == "Checkpoint") return not_supported("kind", "checkpoints");
+  if (kind.name == "Checkpoint") return check_checkpoint(object.spec(), before);
   if (kind.name == "SandboxUpdateOps") return check_operation(object.spec(), before);
   if (&kind == &kinds::sandbox_claim()) return check_claim(object.spec(), before);
   // A null means nothing in a template, and must not make it a new revision.
@@ -274,6 +271,7 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
   if (before == nullptr || !has_same_blueprint(object.spec(), before->spec())) {
     TRY(check_blueprint(kind, object.spec()));
   }
+  TRY(check_pause_fields(object, before));
   if (&kind == &kinds::sandbox()) return check_sandbox(object.spec(), before);
   fill_defaults(kind, object);
   return &kind == &kinds::sandbox_set() ? check_set_sizes(object.spec()) : Result<>();

@@ -6,6 +6,7 @@
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/names.h"
+#include "objects/patch.h"
 #include "objects/pod.h"
 #include "objects/quantity.h"
 
@@ -89,12 +90,18 @@ bool has_failed_recycling(const Object& sandbox) {
 }
 
 bool is_being_upgraded(const Object& sandbox) {
-  return sandbox.status()["phase"].text() == kUpgradingPhase &&
-         find_condition(sandbox.status(), kUpgradingPhase)["reason"].text() != "PreUpgradeFailed";
+  if (sandbox.status()["phase"].text() != kUpgradingPhase) return false;
+  const std::string_view stage = find_condition(sandbox.status(), kUpgradingPhase)["reason"].text();
+  return stage != "PreUpgradeFailed" && stage != "CheckpointFailed";
 }
 
 std::string_view upgrade_failure_of(const Object& sandbox) {
   const JsonView status = sandbox.status();
+  if (const JsonView waking = status["pause"]["failure"];
+      waking["generation"].integer(-1) == sandbox.generation() &&
+      status["observedGeneration"].integer() != sandbox.generation()) {
+    return waking["message"].text();
+  }
   const JsonView upgrading = find_condition(status, kUpgradingPhase);
   const bool failed = status["phase"].text() == kUpgradingPhase &&
                       status["observedGeneration"].integer() == sandbox.generation() &&
@@ -122,8 +129,18 @@ Result<Selector> selector_of(JsonView label_selector) {
   return Selector::parse(join(terms, ","));
 }
 
-Result<> check_upgrade_fields(JsonView lifecycle, JsonView type, std::string_view type_path) {
-  if (type.text() == "CheckpointRestore") return not_supported(type_path, "CheckpointRestore");
+Result<> check_same_images(JsonView before, JsonView after) {
+  for (const JsonView container : before["template"]["spec"]["containers"].items()) {
+    const JsonView image =
+        find_named(after["template"]["spec"]["containers"], container["name"].text())["image"];
+    if (!image.present() || image.json() == container["image"].json()) continue;
+    return fail(Code::kInvalid, "the container {} cannot change its image under {}: use Recreate",
+                quote(container["name"].text()), kCheckpointRestore);
+  }
+  return {};
+}
+
+Result<> check_hooks(JsonView lifecycle) {
   for (const auto& [name, hook] : lifecycle.fields()) {
     if (JsonView(hook)["exec"]["command"].items().empty()) {
       return fail(Code::kInvalid, "spec.lifecycle.{}.exec.command is required",
@@ -142,8 +159,14 @@ Result<> check_operation(JsonView spec, const Object* before) {
   if (const auto selector = selector_of(spec["selector"]); !selector) {
     return selector.error().within("spec.selector");
   }
-  TRY(check_upgrade_fields(spec["lifecycle"], spec["updateStrategy"]["type"],
-                           "spec.updateStrategy.type"));
+  TRY(check_hooks(spec["lifecycle"]));
+  for (const JsonView container : spec["patch"]["spec"]["containers"].items()) {
+    if (spec["updateStrategy"]["type"].text() != kCheckpointRestore ||
+        !container["image"].present())
+      continue;
+    return fail(Code::kInvalid, "spec.patch: no image can change under {}: use Recreate",
+                kCheckpointRestore);
+  }
   if (const JsonView budget = spec["updateStrategy"]["maxUnavailable"]; budget.present()) {
     if (const auto count = count_or_percent(budget, 1); !count) {
       return count.error().within("spec.updateStrategy.maxUnavailable");

@@ -38,8 +38,11 @@ bool is_being_upgraded(const Object& sandbox);
 // The message of an upgrade that has failed and has not been edited since, else empty.
 std::string_view upgrade_failure_of(const Object& sandbox);
 
-// The hooks and the type of upgrade, which a Sandbox and a SandboxUpdateOps both have.
-Result<> check_upgrade_fields(JsonView lifecycle, JsonView type, std::string_view type_path);
+// The hooks, which a Sandbox and a SandboxUpdateOps both have.
+Result<> check_hooks(JsonView lifecycle);
+// Of two specs, for the type of upgrade that puts a pod's files over its image.
+inline constexpr std::string_view kCheckpointRestore = "CheckpointRestore";
+Result<> check_same_images(JsonView before, JsonView after);
 // A SandboxUpdateOps's own rules.
 Result<> check_operation(JsonView spec, const Object* before);
 Result<Selector> selector_of(JsonView label_selector);

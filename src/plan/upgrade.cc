@@ -10,12 +10,25 @@ UpgradeStep plan_hook(const Upgrade& upgrade, Upgrade::Stage passed, Upgrade::St
   return {*upgrade.hook_passed ? passed : failed};
 }
 
+Upgrade::Stage after_backup(const Upgrade& upgrade) {
+  return upgrade.keeps_files ? Upgrade::Stage::kCheckpoint : Upgrade::Stage::kReplace;
+}
+
+UpgradeStep plan_checkpoint(const Upgrade& upgrade) {
+  using enum Upgrade::Stage;
+  if (upgrade.pod >= Upgrade::Pod::kStarting) return {kDone};
+  // The sandbox has been in use since, so its backup is stale.
+  if (upgrade.stage == kCheckpointFailed) return {upgrade.edited ? kBackup : kCheckpointFailed};
+  return plan_hook(upgrade, kReplace, kCheckpointFailed);
+}
+
 UpgradeStep plan_backup(const Upgrade& upgrade) {
   using enum Upgrade::Stage;
   // The template was put back before the pod was touched, so there is nothing to restore.
   if (upgrade.pod >= Upgrade::Pod::kStarting) return {kDone};
   if (upgrade.stage == kBackupFailed) return {upgrade.edited ? kBackup : kBackupFailed};
-  return upgrade.has_backup ? plan_hook(upgrade, kReplace, kBackupFailed) : UpgradeStep{kReplace};
+  return upgrade.has_backup ? plan_hook(upgrade, after_backup(upgrade), kBackupFailed)
+                            : UpgradeStep{after_backup(upgrade)};
 }
 
 UpgradeStep plan_replacement(const Upgrade& upgrade) {
@@ -54,6 +67,9 @@ UpgradeStep plan_upgrade(const Upgrade& upgrade) {
     case kBackup:
     case kBackupFailed:
       return plan_backup(upgrade);
+    case kCheckpoint:
+    case kCheckpointFailed:
+      return plan_checkpoint(upgrade);
     case kReplace:
     case kReplaceFailed:
       return plan_replacement(upgrade);
@@ -61,7 +77,7 @@ UpgradeStep plan_upgrade(const Upgrade& upgrade) {
     case kRestoreFailed:
       return plan_restore(upgrade);
     default:
-      return {upgrade.has_backup ? kBackup : kReplace};
+      return {upgrade.has_backup ? kBackup : after_backup(upgrade)};
   }
 }
 

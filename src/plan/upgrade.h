@@ -11,6 +11,8 @@ struct Upgrade {
     kIdle,
     kBackup,
     kBackupFailed,
+    kCheckpoint,
+    kCheckpointFailed,
     kReplace,
     kReplaceFailed,
     kRestore,
@@ -24,8 +26,9 @@ struct Upgrade {
   Pod pod = Pod::kOld;
   bool has_backup = false;
   bool has_restore = false;
+  bool keeps_files = false;
   bool edited = false;              // Since the stage was stored, which asks for another try.
-  std::optional<bool> hook_passed;  // Once this stage's hook has ended.
+  std::optional<bool> hook_passed;  // Once this stage's hook, or its checkpoint, has ended.
 };
 
 struct UpgradeStep {

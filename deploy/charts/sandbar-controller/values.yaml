@@ -21,6 +21,10 @@ leaseNamespaces: {}
 allowedLabelDomains: []
 # For sandboxes that have egress rules: private ranges to open, and any ranges to close.
 egress: {allow: [], deny: []}
+pause:
+  # What a pause that names no level keeps. A frozen pod still holds its CPU and memory requests;
+  # `filesystem` gives the pod up, and needs a checkpoint store.
+  level: freeze
 # A privileged pod on each node, which mounts volumes into running sandboxes.
 mounter:
   enabled: false

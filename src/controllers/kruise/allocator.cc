@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "controllers/kruise/blueprint.h"
+#include "controllers/kruise/checkpoints.h"
 #include "controllers/kruise/egress.h"
 #include "controllers/kruise/mounts.h"
 #include "objects/kruise.h"
@@ -82,6 +83,11 @@ Task<Result<ObjectPtr>> Allocator::claim(Order order) {
     CO_TRY(co_await check_mounts(context_, order.ns, blueprint, mounts->second));
   }
   CO_TRY_ASSIGN(const Subscription within_quota, co_await quotas_.admit(order, blueprint));
+  if (std::optional<Order> loan = borrowing_order(context_, order, blueprint)) {
+    CO_TRY_ASSIGN(const Json bare, blueprint_of(*loan->source, templates_));
+    auto borrowed = co_await claim_from_pool(*loan, bare);
+    if (!borrowed || *borrowed) co_return borrowed;
+  }
   if (!order.anew && order.ns == order.source->ns()) {
     auto pooled = co_await claim_from_pool(order, blueprint);
     if (!pooled || *pooled) co_return pooled;
@@ -129,6 +135,10 @@ Task<Result<ObjectPtr>> Allocator::win_member(const Order& order, const Json& bl
   while (context_.executor.now() < order.ready_by) {
     const ObjectPtr member = picker_.take(*order.source, revision, order.repeat_key());
     if (!member) co_return member;
+    if (order.restores && member->label(kRevisionLabel) != revision) {
+      picker_.put_back(member->key());
+      co_return ObjectPtr();
+    }
     Object taken = *member;
     // OpenKruise's members may only refer to their template.
     if (!taken.spec()["template"].present() &&
@@ -287,7 +297,7 @@ Task<Result<ObjectPtr>> Allocator::settle(ObjectPtr sandbox, const Order& order)
   CO_TRY(co_await await_egress(context_, sandbox));
   if (sandbox->annotation(kProvisionalAnnotation).empty()) co_return sandbox;
   co_return co_await sandboxes_.patch(sandbox->key(),
-                                      settling_patch(order, context_.executor.now()));
+                                      settling_patch(*sandbox, order, context_.executor.now()));
 }
 
 Task<> Allocator::give_up(ObjectPtr sandbox, const Order& order) {

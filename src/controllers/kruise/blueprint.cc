@@ -3,9 +3,11 @@
 #include "controllers/agent.h"
 #include "controllers/kruise/runtimes.h"
 #include "controllers/pods.h"
+#include "controllers/restore.h"
 #include "objects/egress.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
+#include "objects/kruise_pause.h"
 #include "objects/names.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
@@ -105,13 +107,19 @@ Object make_sandbox(const Object& source, const Json& blueprint) {
   sandbox.set_label(kTemplateLabel, source.spec()["templateRef"]["name"].text(source.name()));
   sandbox.set_label(kRevisionLabel, revision_for(source, blueprint));
   sandbox.set_label(kClaimedLabel, "false");
+  if (const Origin origin = origin_of(sandbox, blueprint); !origin.checkpoint.empty()) {
+    sandbox.set_annotation(kRestoreFromAnnotation, origin.checkpoint);
+  }
   return sandbox;
 }
 
 Json pod_metadata_of(JsonView blueprint) {
   const JsonView metadata = blueprint["template"]["metadata"];
-  return JsonObject{{"labels", metadata["labels"].fields()},
-                    {"annotations", metadata["annotations"].fields()}};
+  Json taken = JsonObject{{"labels", metadata["labels"].fields()},
+                          {"annotations", metadata["annotations"].fields()}};
+  Origin().write_to(taken);  // A pod has its own, which may be a later one.
+  erase(taken, {"annotations", kSavedEnvAnnotation});
+  return taken;
 }
 
 std::string_view agent_container_of(JsonView blueprint) {
@@ -166,6 +174,7 @@ Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView r
   pod.set_label(kCreatedByLabel, "sandbox");
   if (has_egress_rules(sandbox)) pod.set_label(kEgressLabel, sandbox.uid());
   mark_revision(pod, sandbox, blueprint);
+  start_from(pod, origin_of(sandbox, source), context.pods);
   if (const std::string_view life = sandbox.annotation(kLifeAnnotation); !life.empty()) {
     pod.set_annotation(kLifeAnnotation, life);
   }

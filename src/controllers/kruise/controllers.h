@@ -1,8 +1,8 @@
 #pragma once
 
 #include "controllers/dialect.h"
+#include "controllers/kruise/checkpoint_controller.h"
 #include "controllers/kruise/claim_controller.h"
-#include "controllers/kruise/refusal_controller.h"
 #include "controllers/kruise/sandbox_controller.h"
 #include "controllers/kruise/set_controller.h"
 #include "controllers/kruise/update_controller.h"
@@ -20,11 +20,11 @@ class Controllers final : public Dialect {
         sets_(context, stock_),
         claims_(context, allocator_),
         updates_(context),
-        refusals_(context) {}
+        checkpoints_(context, sandboxes_.keeper()) {}
 
   void start() override {
     updates_.start();
-    refusals_.start();
+    checkpoints_.start();
     sandboxes_.start();
     sets_.start();
     claims_.start();
@@ -40,7 +40,7 @@ class Controllers final : public Dialect {
   SetController sets_;
   ClaimController claims_;
   UpdateController updates_;
-  RefusalController refusals_;
+  CheckpointController checkpoints_;
 };
 
 }  // namespace sandbar::kruise

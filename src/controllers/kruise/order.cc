@@ -2,6 +2,8 @@
 
 #include "controllers/kruise/directory.h"
 #include "objects/kruise.h"
+#include "objects/kruise_pause.h"
+#include "objects/patch.h"
 #include "objects/quantity.h"
 #include "objects/volume_mounts.h"
 
@@ -18,7 +20,7 @@ void put_all(Json& root, std::initializer_list<std::string_view> path, const Str
 void set_end(Object& sandbox, const Order& order, Time now) {
   std::optional<Time> end = order.shutdown_time;
   if (order.lifetime && has_started(sandbox) && !order.is_bespoke()) {
-    end = now + *order.lifetime;
+    merge_patch(place(sandbox.json(), {"spec"}), deadline_patch(sandbox, now + *order.lifetime));
   } else if (order.lifetime || order.endless) {
     end = order.ready_by + order.lifetime.value_or(kOrphanTime);
     sandbox.set_annotation(kProvisionalAnnotation, "true");
@@ -89,12 +91,11 @@ Result<> sign_over(Object& sandbox, const Order& order, const Context& context,
   return {};
 }
 
-Json settling_patch(const Order& order, Time now) {
+Json settling_patch(const Object& sandbox, const Order& order, Time now) {
   Json patch;
   place(patch, {"metadata", "annotations", kProvisionalAnnotation}) = nullptr;
-  if (!order.lifetime && !order.endless) return patch;
-  Json& end = place(patch, {"spec", "shutdownTime"});
-  if (order.lifetime) end = format_deadline(now + *order.lifetime);
+  if (order.endless) place(patch, {"spec", "shutdownTime"}) = nullptr;
+  if (order.lifetime) place(patch, {"spec"}) = deadline_patch(sandbox, now + *order.lifetime);
   return patch;
 }
 

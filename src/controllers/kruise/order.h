@@ -26,9 +26,11 @@ struct Order {
   std::string image;
   StringMap requests;
   StringMap limits;
+  bool restores = false;  // A pool's member is given the checkpoint that pod_annotations names.
 
   std::optional<Time> shutdown_time;
-  std::optional<Duration> lifetime;  // Instead of that, counted from when it is ready.
+  std::optional<Duration>
+      lifetime;  // Instead of that, counted from when it is ready. It may end in a pause.
   // Instead of either: it has no end once it is delivered, which costs a second write.
   bool endless = false;
 
@@ -40,7 +42,7 @@ struct Order {
   Duration ready_time = Duration::max();  // For any one sandbox.
 
   [[nodiscard]] bool is_bespoke() const {
-    return !image.empty() || !requests.empty() || !limits.empty();
+    return restores || !image.empty() || !requests.empty() || !limits.empty();
   }
   // The digest of its Idempotency-Key, if it has one.
   [[nodiscard]] std::string_view repeat_key() const;
@@ -58,7 +60,7 @@ Result<> sign_over(Object& sandbox, const Order& order, const Context& context,
                    std::string_view claimer);
 
 // The patch that ends what was provisional, for a sandbox that is ready at `now`.
-Json settling_patch(const Order& order, Time now);
+Json settling_patch(const Object& sandbox, const Order& order, Time now);
 // The patch for a sandbox that was not delivered, before it is kept aside or removed.
 Json failure_patch(const Order& order, Time now);
 

@@ -3,7 +3,6 @@
 #include "controllers/kruise/blueprint.h"
 #include "controllers/kruise/in_place.h"
 #include "controllers/pods.h"
-#include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
 
@@ -14,22 +13,10 @@ constexpr size_t kSandboxWorkers = 500;
 // A pod that is quicker than this goes straight to Running, which saves a write.
 constexpr Duration kPendingAfter = 100ms;
 
-// On a cluster such a spec can get past admission, or be left by OpenKruise's controller.
-void note_unsupported(const Object& sandbox, Json& status, Time now) {
-  constexpr std::string_view kType = "sandbar.dev/Unsupported";
-  const Result<> checked = check_sandbox_operations(sandbox.spec());
-  if (checked && !find_condition(status, kType).present()) return;
-  set_condition(status,
-                {std::string(kType), !checked, checked ? "Supported" : "UnsupportedField",
-                 checked ? "" : checked.error().message},
-                now);
-}
-
 bool wants_upgrade(const Object& sandbox, const ObjectPtr& pod) {
   const std::string_view phase = sandbox.status()["phase"].text();
   return phase == kUpgradingPhase ||
-         (phase == "Running" && pod &&
-          sandbox.spec()["upgradePolicy"]["type"].text() == "Recreate" &&
+         (phase == "Running" && pod && sandbox.spec()["upgradePolicy"]["type"].present() &&
           !is_current(*pod, sandbox));
 }
 
@@ -39,10 +26,12 @@ SandboxController::SandboxController(const Context& context, AgentInit& agents)
     : context_(context),
       sandboxes_(context.caches.of(kinds::sandbox())),
       pods_(context, agents),
+      keeper_(context, 'k', pods_.cache()),
       queue_(context.executor, "sandbox",
              context.settings.workers_for(kinds::sandbox(), kSandboxWorkers),
              std::bind_front(&SandboxController::reconcile, this)),
-      upgrader_(context, pods_, queue_),
+      pauser_(context, pods_, keeper_, queue_),
+      upgrader_(context, pods_, keeper_, queue_),
       recycler_(context, pods_, queue_) {
   listening_.push_back(
       sandboxes_.listen(std::bind_front(&SandboxController::sandbox_changed, this)));
@@ -55,6 +44,7 @@ SandboxController::SandboxController(const Context& context, AgentInit& agents)
 void SandboxController::sandbox_changed(const ObjectPtr& before, const ObjectPtr& after) {
   const Key key = (after ? after : before)->key();
   if (before && after && phase_of(*after) == plan::Phase::kRunning &&
+      !after->spec()["paused"].flag() &&
       before->spec()["template"]["spec"].json() == after->spec()["template"]["spec"].json()) {
     queue_.add_at(key, context_.executor.now() + kAfterTheAnswer);
   } else {
@@ -73,7 +63,6 @@ Task<Result<>> SandboxController::reconcile(Key key) {
   if (deadline && *deadline > now) queue_.add_at(key, *deadline);
   Json status = sandbox->status().json();
   place(status, {"observedGeneration"}) = sandbox->generation();
-  note_unsupported(*sandbox, status, now);
   const ObjectPtr pod = pods_.cache().find(key);
   const ObjectPtr own = pod && pod->controlled_by(*sandbox) ? pod : nullptr;
   const bool in_time = !deadline || *deadline > now;
@@ -82,8 +71,15 @@ Task<Result<>> SandboxController::reconcile(Key key) {
     if (stepped) co_return co_await write_status(stepped, std::move(status));
     co_return Result<>();
   }
-  if (in_time && wants_upgrade(*sandbox, own)) {
-    const Result<> outcome = co_await upgrader_.step(sandbox, own, status);
+  if (in_time) {
+    CO_TRY_ASSIGN(const bool was_due, co_await pauser_.keep_time(sandbox));
+    if (was_due) co_return Result<>();
+  }
+  const bool upgrades = wants_upgrade(*sandbox, own);
+  if (in_time && (upgrades || Pauser::concerns(*sandbox, own))) {
+    Task<Result<>> step =
+        upgrades ? upgrader_.step(sandbox, own, status) : pauser_.step(sandbox, own, status);
+    const Result<> outcome = co_await step;
     if (!outcome.failed_with(Code::kConflict))
       CO_TRY(co_await write_status(sandbox, std::move(status)));
     co_return outcome;
@@ -123,10 +119,6 @@ Task<Result<>> SandboxController::live(ObjectPtr sandbox, ObjectPtr pod, Json st
       co_return co_await sandboxes_.remove(sandbox, unchanged);
     }
     case plan::Step::kCreatePod:
-      if (sandbox->spec()["paused"].flag()) {
-        place(status, {"phase"}) = sandbox->status()["phase"].text("Pending");
-        co_return co_await write_status(sandbox, std::move(status));
-      }
       unready.outcome = co_await pods_.create(sandbox);
       if (unready.outcome || unready.outcome.failed_with(Code::kConflict))
         co_return unready.outcome;

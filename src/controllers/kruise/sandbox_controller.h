@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "controllers/kruise/pauser.h"
 #include "controllers/kruise/recycler.h"
 #include "controllers/kruise/upgrader.h"
 #include "plan/lifecycle.h"
@@ -14,6 +15,7 @@ class SandboxController {
  public:
   SandboxController(const Context& context, AgentInit& agents);
   void start() { queue_.start(); }
+  Keeper& keeper() { return keeper_; }
 
  private:
   void sandbox_changed(const ObjectPtr& before, const ObjectPtr& after);
@@ -27,7 +29,9 @@ class SandboxController {
   Context context_;
   Cache& sandboxes_;
   SandboxPods pods_;
+  Keeper keeper_;
   WorkQueue queue_;
+  Pauser pauser_;
   Upgrader upgrader_;
   Recycler recycler_;
   std::vector<Subscription> listening_;

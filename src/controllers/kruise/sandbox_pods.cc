@@ -3,20 +3,15 @@
 #include "controllers/kruise/blueprint.h"
 #include "controllers/kruise/runtimes.h"
 #include "controllers/pods.h"
+#include "controllers/restore.h"
 #include "objects/kruise.h"
+#include "objects/kruise_pause.h"
 #include "objects/names.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
 
 namespace sandbar::kruise {
 namespace {
-
-// Of the container that runs the agent, which is the first if the agent is not ours.
-JsonView agent_status_of(const Object& pod) {
-  const JsonView name = pod.metadata()["annotations"][pod::kAgentAnnotation];
-  return find_named(pod.status()["containerStatuses"],
-                    name.text(pod.spec()["containers"].at(0)["name"].text()));
-}
 
 // Network rules select an E2B client's pod by its owner and name.
 Json wanted_pod_metadata(const Object& sandbox) {
@@ -51,6 +46,15 @@ void report(Json& status, const Readiness& readiness, Time now) {
   set_condition(status, {"Ready", readiness.ready, readiness.reason, readiness.message}, now);
 }
 
+void note_memory_loss(Json& status, const Object& pod, Time now) {
+  const JsonView lost = find_condition(pod.status(), kMemoryLostCondition);
+  if (lost["status"].text() != "True") return;
+  set_condition(status,
+                {std::string(kMemoryLostCondition), true,
+                 std::string(lost["reason"].text("Reboot")), lost["message"].string()},
+                now);
+}
+
 SandboxPods::SandboxPods(const Context& context, AgentInit& agents)
     : context_(context),
       agents_(agents),
@@ -75,23 +79,33 @@ bool SandboxPods::runs_agent(const Object& sandbox, const Object& pod) const {
   return source && has_agent(*source, context_.pods);
 }
 
-Task<Result<>> SandboxPods::remove(ObjectPtr sandbox, ObjectPtr pod) {
+Task<Result<>> SandboxPods::remove(ObjectPtr sandbox, ObjectPtr pod, int64_t grace_seconds) {
   if (pod->deleting()) co_return Result<>();
   CO_TRY_ASSIGN(const ObjectPtr stored,
                 co_await context_.caches.store().get(kinds::sandbox(), sandbox->key()));
   if (stored->version() != sandbox->version())
     co_return fail(Code::kConflict, "the cache is behind");
-  co_return co_await pods_.remove(pod);
+  DeleteOptions options;
+  if (grace_seconds != kOwnGrace) options.grace_seconds = grace_seconds;
+  co_return co_await pods_.remove(pod, std::move(options));
 }
 
 Task<Readiness> SandboxPods::observe(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
   record_address(status, *pod);
   Readiness readiness;
   if (!pod->deleting()) readiness.outcome = co_await copy_metadata(sandbox, pod, status);
+  note_memory_loss(status, *pod, context_.executor.now());
+  const Result<bool> restored = co_await restore(sandbox, pod);
+  if (!restored) {
+    if (!is_passing(restored.error())) readiness.reason = "StartContainerFailed";
+    readiness.message = restored.error().message;
+    readiness.outcome = restored.error();
+    co_return readiness;
+  }
   if (Result<> told = co_await initialise(sandbox, pod, status); !told) {
     readiness.message = told.error().message;
     readiness.outcome = std::move(told);
-  } else if (condition_holds(pod->status(), "Ready") && !pod->deleting()) {
+  } else if (*restored && condition_holds(pod->status(), "Ready") && !pod->deleting()) {
     readiness.ready = true;
   } else if (readiness.message = container_trouble(*pod); !readiness.message.empty()) {
     readiness.reason = "StartContainerFailed";
@@ -108,6 +122,17 @@ Task<Readiness> SandboxPods::observe(ObjectPtr sandbox, ObjectPtr pod, Json& sta
     set_condition(status, started, context_.executor.now());
   }
   co_return readiness;
+}
+
+Task<Result<bool>> SandboxPods::restore(ObjectPtr sandbox, ObjectPtr pod) {
+  // Of pods that were made bare, only a pool's member that has just been claimed is given files.
+  const bool settled = sandbox->status()["phase"].text() == "Running" && is_current(*pod, *sandbox);
+  if (!settled && !awaits_restore(*pod)) co_return true;
+  const ObjectPtr referred = templates_.find(
+      {std::string(sandbox->ns()), sandbox->spec()["templateRef"]["name"].string()});
+  Origin origin = origin_of(*sandbox, (referred ? referred : sandbox)->spec());
+  co_return co_await restore_once(context_, pods_, pod, address_of(*sandbox, *pod),
+                                  std::move(origin.checkpoint));
 }
 
 Task<Result<>> SandboxPods::create_volume_claims(ObjectPtr sandbox, JsonView templates) {

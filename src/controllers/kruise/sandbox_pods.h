@@ -17,10 +17,14 @@ struct Readiness {
 };
 // Sets that condition, and the status's message.
 void report(Json& status, const Readiness& readiness, Time now);
+// Passes on the pod's word that its machine has lost its memory.
+void note_memory_loss(Json& status, const Object& pod, Time now);
 
 // Makes, follows and removes Sandboxes' pods, for every stage of a Sandbox's life.
 class SandboxPods {
  public:
+  static constexpr int64_t kOwnGrace = -1;
+
   SandboxPods(const Context& context, AgentInit& agents);
 
   Cache& cache() { return pods_; }
@@ -32,11 +36,13 @@ class SandboxPods {
   // With its volumes. kConflict means that the cache is behind.
   Task<Result<>> create(ObjectPtr sandbox);
   // Only if `sandbox` is as it is stored: a leader that has been deposed must remove nothing.
-  Task<Result<>> remove(ObjectPtr sandbox, ObjectPtr pod);
-  // Gives the pod its labels and its agent's init, and records it in `status`.
+  Task<Result<>> remove(ObjectPtr sandbox, ObjectPtr pod, int64_t grace_seconds = kOwnGrace);
+  // Gives the pod its labels, its checkpoint's files and its agent's init, and records it in
+  // `status`.
   Task<Readiness> observe(ObjectPtr sandbox, ObjectPtr pod, Json& status);
 
  private:
+  Task<Result<bool>> restore(ObjectPtr sandbox, ObjectPtr pod);
   Task<Result<>> create_volume_claims(ObjectPtr sandbox, JsonView templates);
   Task<Result<>> initialise(ObjectPtr sandbox, ObjectPtr pod, Json& status);
   Task<Result<>> copy_metadata(ObjectPtr sandbox, ObjectPtr pod, Json& status);

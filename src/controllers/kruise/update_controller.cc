@@ -29,14 +29,18 @@ bool was_started_by(const Object& sandbox, const Object& operation) {
 }
 
 bool is_candidate(const Object& operation, const Object& sandbox, Time now) {
-  if (state_of(sandbox, now) != State::kRunning || was_started_by(sandbox, operation)) return false;
+  const State state = state_of(sandbox, now);
+  if ((state != State::kRunning && state != State::kPaused) || was_started_by(sandbox, operation))
+    return false;
   if (sandbox.status()["phase"].text() == kUpgradingPhase) return true;
   // Later ones are left out, or a stream of claims could keep the operation from ever ending.
   const Time claimed =
       time_of(sandbox.metadata()["annotations"][kClaimTimeAnnotation]).value_or(sandbox.created());
   const std::vector<std::string> states = operation.spec()["stateFilter"]["states"].strings();
   return claimed < operation.created() + 1s &&
-         (states.empty() || std::ranges::count(states, "Running") > 0);
+         (states.empty()
+              ? state == State::kRunning
+              : std::ranges::count(states, state == State::kRunning ? "Running" : "Paused") > 0);
 }
 
 // Its restore may use its backup up, so a new pod now would get neither that nor a new one.
@@ -196,7 +200,8 @@ Result<std::optional<Object>> UpdateController::changed(const Object& operation,
   for (const std::string_view field : {"templateRef", "lifecycle"}) erase(spec, {field});
   for (const auto& [field, value] : patched.get_object()) place(spec, {field}) = value;
   if (!hooks.is_null()) place(spec, {"lifecycle"}) = std::move(hooks);
-  place(spec, {"upgradePolicy", "type"}) = "Recreate";
+  place(spec, {"upgradePolicy", "type"}) =
+      operation.spec()["updateStrategy"]["type"].text("Recreate");
   result.set_label(kUpdateOpsLabel, operation.name());
   erase(result.json(), {"metadata", "labels", kUpgradeFailedLabel});
   return std::optional<Object>(std::move(result));

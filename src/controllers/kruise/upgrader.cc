@@ -14,14 +14,9 @@ namespace {
 using Stage = plan::Upgrade::Stage;
 using Act = plan::UpgradeStep::Act;
 
-constexpr std::array<std::string_view, 8> kStageReasons{"",
-                                                        "PreUpgrade",
-                                                        "PreUpgradeFailed",
-                                                        "UpgradePod",
-                                                        "UpgradePodFailed",
-                                                        "PostUpgrade",
-                                                        "PostUpgradeFailed",
-                                                        "Succeeded"};
+constexpr std::array<std::string_view, 10> kStageReasons{
+    "",           "PreUpgrade",       "PreUpgradeFailed", "Checkpointing",     "CheckpointFailed",
+    "UpgradePod", "UpgradePodFailed", "PostUpgrade",      "PostUpgradeFailed", "Succeeded"};
 
 Stage stage_of(const Object& sandbox) {
   if (sandbox.status()["phase"].text() != kUpgradingPhase) return Stage::kIdle;
@@ -84,20 +79,26 @@ Task<Result<>> Upgrader::step(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
       .has_backup =
           lifecycle["preUpgrade"].present() || (lacks_agent && lifecycle["postUpgrade"].present()),
       .has_restore = lifecycle["postUpgrade"].present(),
+      .keeps_files = sandbox->spec()["upgradePolicy"]["type"].text() == kCheckpointRestore,
       .edited = sandbox->status()["observedGeneration"].integer() != sandbox->generation()};
   std::string failure = find_condition(sandbox->status(), kUpgradingPhase)["message"].string();
 
-  const std::string name = upgrade.stage == Stage::kBackup ? "preUpgrade" : "postUpgrade";
+  const bool saving = upgrade.stage == Stage::kCheckpoint;
+  std::string name = upgrade.stage == Stage::kBackup ? "preUpgrade" : "postUpgrade";
+  if (saving) name = sandbox->status()["checkpointId"].text();
   const std::string id =
       fmt::format("{} {} {}", name, pod ? pod->uid() : "", revision_of(lifecycle[name].json()));
-  const bool hook_stage = upgrade.stage == Stage::kBackup || upgrade.stage == Stage::kRestore;
+  const bool hook_stage =
+      saving || upgrade.stage == Stage::kBackup || upgrade.stage == Stage::kRestore;
   if (const auto found = hooks_.find(sandbox->key()); found != hooks_.end()) {
     const std::optional<Result<>>& outcome = found->second.outcome;
     if (!hook_stage || found->second.id != id) {
       hooks_.erase(found);
     } else if (outcome) {
       upgrade.hook_passed = outcome->has_value();
-      if (!*outcome) {
+      if (!*outcome && saving) {
+        failure = "the checkpoint failed: " + outcome->error().message;
+      } else if (!*outcome) {
         failure =
             fmt::format("the {} hook failed: {}", lifecycle[name].present() ? name : "postUpgrade",
                         outcome->error().message);
@@ -110,9 +111,11 @@ Task<Result<>> Upgrader::step(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
   if (next.act == Act::kRunHook && !hooks_.contains(sandbox->key())) {
     Hook& hook = hooks_[sandbox->key()];
     hook.id = id;
-    // Without its volumes a backup could succeed, and go with the pod.
-    if (const JsonView told = find_condition(status, "RuntimeInitialized");
-        pod && told["status"].text() == "False") {
+    const JsonView told = find_condition(status, "RuntimeInitialized");
+    if (saving) {
+      hook.running.spawn(save(hook, sandbox, pod));
+    } else if (pod && told["status"].text() == "False") {
+      // Without its volumes a backup could succeed, and go with the pod.
       hook.outcome = fail(Code::kUnavailable, "it was not run: {}", told["message"].text());
       queue_.add(sandbox->key());
     } else {
@@ -132,9 +135,27 @@ Task<Result<>> Upgrader::step(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
   } else if (next.stage == Stage::kReplaceFailed && upgrade.pod == plan::Upgrade::Pod::kBroken) {
     failure = trim(readiness.message);
   }
+  if (next.stage < Stage::kReplace || next.stage == Stage::kDone) {
+    if (next.stage != Stage::kCheckpoint) erase(status, {"checkpointId"});
+    if (next.stage == Stage::kCheckpoint && !saving)
+      place(status, {"checkpointId"}) = keeper_.new_id();
+  }
   report_stage(status, next.stage, failure, context_.executor.now());
   if (next.stage == Stage::kDone) report(status, readiness, context_.executor.now());
   co_return outcome;
+}
+
+Task<> Upgrader::save(Hook& hook, ObjectPtr sandbox, ObjectPtr pod) {
+  Result<Keep> possible = fail(Code::kNotFound, "the pod has ended");
+  if (pod && !pod->deleting()) possible = keeper_.choose(*pod, std::array{Keep::kFilesystem});
+  if (possible) {
+    hook.outcome =
+        co_await keeper_.save(pod, pods_.address_of(*sandbox, *pod),
+                              sandbox->status()["checkpointId"].string(), *possible, true);
+  } else {
+    hook.outcome = possible.error();
+  }
+  queue_.add(sandbox->key());
 }
 
 Task<> Upgrader::run(Hook& hook, ObjectPtr sandbox, ObjectPtr pod, std::string name) {

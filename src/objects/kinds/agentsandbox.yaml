@@ -16,6 +16,7 @@ agentsandboxParts:
     selector: string
     service: string
     serviceFQDN: string
+    pause: *pauseRecord  # Ours.
   - &templateSpec
     <<: *podBlueprint
     envVarsInjectionPolicy: Allowed|Overrides|Disallowed="Disallowed"

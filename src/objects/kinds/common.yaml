@@ -113,6 +113,15 @@ shared:
     persistentContents: [ip|memory|filesystem]
     runtimes: *runtimes
     pauseStrategy: {type: Stop|Hibernate, hibernateStrategy: {type: string}}
+  - &pauseRecord
+    stage: string
+    level: string
+    checkpointId: string
+    since: time
+    restarts: integer
+    memoryLost: boolean
+    failure: {code: integer, message: string, generation: integer}
+    spec: any
   - &templateRef {name!: string, apiVersion: string, kind: string}
   - &upgradeHook {exec: {command: [string]}, timeoutSeconds: integer=60}
   - &age Age .metadata.creationTimestamp date

@@ -13,6 +13,7 @@ kruise:
       - Message .status.message
       - ID .metadata.labels.agents\.kruise\.io/sandbox-id wide
       - IP .status.sandboxIp wide
+      - Kept .status.pause.level wide
     fields:
       spec!:
         <<: *blueprint
@@ -33,6 +34,9 @@ kruise:
           {podIP: string, nodeName: string, podUID: string, labels: *strings, annotations: *strings}
         updateRevision: string
         recycledCount: integer
+        # Ours. The second is that of a CheckpointRestore upgrade.
+        pause: *pauseRecord
+        checkpointId: string
 
   - apiVersion: agents.kruise.io/v1alpha1
     kind: SandboxSet
@@ -118,7 +122,7 @@ kruise:
     kind: Checkpoint
     plural: checkpoints
     shortNames: [cp]
-    columns: [Status .status.phase, *age]
+    columns: [Status .status.phase, *age, Kept .status.level wide, ID .status.checkpointId wide]
     fields:
       spec!:
         sandboxName: string
@@ -133,6 +137,9 @@ kruise:
         checkpointId: string
         completionTime: time
         podTemplateDelta: any
+        # Ours. The second is the HTTP status of a failure.
+        level: string
+        code: integer
 
   - apiVersion: agents.kruise.io/v1alpha1
     kind: SandboxUpdateOps

@@ -43,6 +43,7 @@ opensandbox:
              lastTransitionTime: time}
         # Ours: entry i is task i's record.
         tasks: [object]
+        pause: *pauseRecord
 
   - apiVersion: sandbox.opensandbox.io/v1alpha1
     kind: Pool
@@ -89,4 +90,6 @@ opensandbox:
         containers: [{containerName!: string, imageUri!: string, imageDigest: string}]
         sourcePodName: string
         sourceNodeName: string
+        # Ours.
+        checkpointId: string
         conditions: *openSandboxConditions

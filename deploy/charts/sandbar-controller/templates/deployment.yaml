@@ -29,6 +29,7 @@
             {{- with .Values.egress.deny }}
             - --egress-deny={{ join "," . }}
             {{- end }}
+            - --pause-level={{ .Values.pause.level }}
             - --agent-image={{ $image }}
             - --agent-image-pull-policy={{ .Values.image.pullPolicy }}
             - --webhook-service={{ $name }}-webhook

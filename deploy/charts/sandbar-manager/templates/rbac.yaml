@@ -13,8 +13,11 @@ rules:
   {{- if has "kruise" $.Values.dialects }}
   - apiGroups: [agents.kruise.io]
     resources: [sandboxes]
-    verbs: [get, list, watch{{ if $api }}, create, update, patch, delete{{ end }}]
+    verbs: [get, list, watch, patch{{ if $api }}, create, update, delete{{ end }}]  # A gateway wakes one by a patch.
   {{- if $api }}
+  - apiGroups: [agents.kruise.io]
+    resources: [checkpoints]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [agents.kruise.io]
     resources: [sandboxsets, sandboxtemplates]
     verbs: [get, list, watch]
