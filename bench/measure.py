@@ -1,6 +1,7 @@
 """Measures Sandbar against its targets for speed and memory. Exits with 1 if one is missed."""
 
 import argparse
+import contextlib
 import math
 import os
 import platform
@@ -21,6 +22,7 @@ POOL = 4
 POOLED, UNPOOLED = "base", "no-pool"
 WARM_UP_ROUNDS = 3
 SETTLE_SECONDS = 5
+IDLE_SECONDS = 10
 GIB = 1 << 30
 
 
@@ -102,16 +104,42 @@ def available_memory() -> float:
     return listed + kept * os.sysconf("SC_PAGE_SIZE") / (1 << 20)
 
 
+def agents() -> set[Path]:
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "comm").read_text() == "sandbar-agent\n":
+                found.add(process)
+    return found
+
+
+def cpu_share(processes: set[Path]) -> float:
+    """The percentage of one core that they use in the next few seconds."""
+
+    def nanoseconds() -> int:
+        threads = [thread for process in processes for thread in process.glob("task/*/schedstat")]
+        return sum(int(thread.read_text().split()[0]) for thread in threads)
+
+    before = nanoseconds()
+    time.sleep(IDLE_SECONDS)
+    return (nanoseconds() - before) / IDLE_SECONDS / 1e7
+
+
 def idle_memory(server: Server, client: Client, count: int) -> list[Target]:
-    before = available_memory()
+    before, earlier = available_memory(), agents()
     sandboxes = [create_and_run(client, UNPOOLED)[0] for _ in range(count)]
     during = available_memory()
+    time.sleep(SETTLE_SECONDS)
+    cpu = cpu_share(agents() - earlier | {Path(f"/proc/{server.pid}")})
     for sandbox in sandboxes:
         client.kill(sandbox)
     server.wait_for_pods(POOL)
     taken, returned = (before - during) / count, (available_memory() - during) / count
     print(f"{'Memory per sandbox, taken and returned':<42}{taken:>8.2f}{returned:>10.2f} MiB")
-    return [Target(f"Memory per idle sandbox, of {count}", max(taken, returned), 2, "MiB")]
+    return [
+        Target(f"Memory per idle sandbox, of {count}", max(taken, returned), 2, "MiB"),
+        Target("CPU when idle, scaled to 5,000 sandboxes", cpu * 5000 / count, 1, "%"),
+    ]
 
 
 def transfer_memory(server: Server, client: Client) -> list[Target]:

@@ -150,8 +150,14 @@ GATEWAY = fields(
 
 MANAGER = fields(
     **COMMON,
+    volumes=fields(
+        storageClass=DOMAIN,
+        size=TEXT_OR_NUMBER,
+        accessMode=one_of("ReadWriteMany", "ReadWriteOnce"),
+    ),
     e2b=fields(
         domain=DOMAIN,
+        teamPoolSize=COUNT,
         enableAuth=FLAG,
         adminApiKey=TEXT,
         existingSecret=DOMAIN,

@@ -8,6 +8,8 @@
 #include "agent/reply.h"
 #include "agent/transfer.h"
 #include "agent/tunnel.h"
+#include "agent/volume_service.h"
+#include "base/history_protocol.h"
 #include "base/state_protocol.h"
 
 namespace sandbar::agent {
@@ -24,7 +26,10 @@ Api::Api(net::Loop& loop, Reaper& reaper, Settings& settings)
     : loop_(loop),
       settings_(settings),
       state_(loop),
-      processes_(loop, state_.running_time(), reaper, settings),
+      journal_(loop),
+      sampler_(loop, [] { return measure_usage(""); }),
+      serves_volume_(serves_volume(settings)),
+      processes_(loop, state_.running_time(), reaper, settings, journal_),
       filesystem_(loop, settings),
       runtime_(loop, reaper, settings),
       methods_(processes_.methods()) {
@@ -51,6 +56,14 @@ Task<Result<>> Api::route(net::Exchange& exchange) {
   }
   if (path.starts_with(state_protocol::kLivePrefix))
     co_return co_await state_.serve_probe(exchange);
+  if (serves_volume_ && path != "/init") {
+    CO_TRY(settings_.admit(request));
+    co_return co_await serve_volume(loop_, exchange);
+  }
+  if (path == history_protocol::kSamplesPath || path == history_protocol::kJournalPath) {
+    co_return co_await route_history(exchange);
+  }
+  if (!serves_volume_) sampler_.stir();
   if (request.method == "CONNECT" || path == "/init" || path == "/mux" ||
       StateRoutes::claims(path)) {
     co_return co_await route_host(exchange);
@@ -85,7 +98,13 @@ Task<Result<>> Api::route_host(net::Exchange& exchange) {
   if (StateRoutes::claims(request.path())) co_return co_await state_.serve(exchange);
   if (request.method != "POST") co_return no_such_route(request);
   CO_TRY_ASSIGN(const std::string body, co_await exchange.read_body(kMaxMessageBytes));
+  const std::string last_token = settings_.token();
   CO_TRY(settings_.init(body));
+  // A clone, or a pool's member, has a new owner.
+  if (settings_.token() != last_token) {
+    journal_.forget();
+    sampler_.forget();
+  }
   co_await reply(exchange, 204);
   co_return {};
 }
@@ -95,9 +114,29 @@ Task<Result<>> Api::route_files(net::Exchange& exchange) {
   CO_TRY(settings_.admit_signed(request, loop_.now()));
   CO_TRY(co_await state_.admit_client());
   CO_TRY_ASSIGN(const Caller caller, settings_.caller(request.parameter("username").value_or("")));
-  if (request.method == "POST") co_return co_await upload(loop_, exchange, caller);
-  if (request.method != "GET" && request.method != "HEAD") co_return no_such_route(request);
-  co_return co_await download(loop_, exchange, caller);
+  const bool writing = request.method == "POST";
+  if (!writing && request.method != "GET" && request.method != "HEAD") {
+    co_return no_such_route(request);
+  }
+  Task<Result<>> transfer =
+      writing ? upload(loop_, exchange, caller) : download(loop_, exchange, caller);
+  StringMap fields{{"path", request.parameter("path").value_or("")}, {"user", caller.account.name}};
+  const Result<> done = co_await transfer;
+  if (!done) fields["status"] = std::to_string(http_status(done.error().code));
+  journal_.note(done ? "info" : "warn", "files",
+                fmt::format("{} {}", writing ? "Upload" : "Download", done ? "ended" : "failed"),
+                std::move(fields));
+  co_return done;
+}
+
+Task<Result<>> Api::route_history(net::Exchange& exchange) {
+  const net::RequestHead& request = exchange.request();
+  CO_TRY(settings_.admit_host(request));
+  std::string report = request.path() == history_protocol::kJournalPath
+                           ? journal_.report()
+                           : sampler_.report(request.target.ends_with("?last"));
+  co_await reply(exchange, 200, std::move(report));
+  co_return {};
 }
 
 // A machine holds thousands of agents, most of them idle.

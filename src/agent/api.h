@@ -5,6 +5,7 @@
 #include "agent/filesystem_service.h"
 #include "agent/process_service.h"
 #include "agent/runtime_routes.h"
+#include "agent/sampler.h"
 #include "agent/state/routes.h"
 
 namespace sandbar::agent {
@@ -24,12 +25,16 @@ class Api {
   Task<Result<>> route(net::Exchange& exchange);
   Task<Result<>> route_host(net::Exchange& exchange);
   Task<Result<>> route_files(net::Exchange& exchange);
+  Task<Result<>> route_history(net::Exchange& exchange);
 
   void trim_memory_soon();
 
   net::Loop& loop_;
   Settings& settings_;
   StateRoutes state_;
+  Journal journal_;
+  Sampler sampler_;
+  const bool serves_volume_;
   ProcessService processes_;
   FilesystemService filesystem_;
   RuntimeRoutes runtime_;

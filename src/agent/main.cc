@@ -15,6 +15,7 @@
 #include "agent/tasks/process_runtime.h"
 #include "agent/tasks/service.h"
 #include "agent/tunnel.h"
+#include "agent/volume_service.h"
 #include "base/task_protocol.h"
 
 namespace sandbar::agent {
@@ -116,6 +117,7 @@ Result<int> serve(const Options& options, const std::function<void()>& ready) {
     command = *started;
     reaper->on_exit(*started, exit_like);
   }
+  if (serves_volume(settings)) TRY(enter_volume(settings));
   ready();
   loop.run();
   return 0;

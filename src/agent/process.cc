@@ -15,6 +15,14 @@
 namespace sandbar::agent {
 namespace {
 
+// The most that can have been written to a pipe or a terminal and not yet read.
+size_t capacity_of(int fd) {
+  const int pipe_size = ::fcntl(fd, F_GETPIPE_SZ);
+  return pipe_size > 0 ? pipe_size : 256 * kKibibyte;
+}
+
+}  // namespace
+
 // In the words of Go, which clients know from E2B's agent.
 std::string describe_exit(int status) {
   if (WIFEXITED(status)) return fmt::format("exit status {}", WEXITSTATUS(status));
@@ -24,14 +32,6 @@ std::string describe_exit(int status) {
       known != nullptr ? to_lower(known) : fmt::format("signal {}", WTERMSIG(status)),
       WCOREDUMP(status) ? " (core dumped)" : "");
 }
-
-// The most that can have been written to a pipe or a terminal and not yet read.
-size_t capacity_of(int fd) {
-  const int pipe_size = ::fcntl(fd, F_GETPIPE_SZ);
-  return pipe_size > 0 ? pipe_size : 256 * kKibibyte;
-}
-
-}  // namespace
 
 std::string start_event(pid_t pid) {
   return message_frame(fmt::format(R"({{"event":{{"start":{{"pid":{}}}}}}})", pid));

@@ -14,6 +14,9 @@
 
 namespace sandbar::agent {
 
+// Such as "exit status 1".
+std::string describe_exit(int status);
+
 // The frames that open and end a command's stream.
 std::string start_event(pid_t pid);
 std::string end_event(int wait_status);

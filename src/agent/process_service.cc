@@ -107,7 +107,18 @@ Result<std::shared_ptr<Process>> ProcessService::run(const Call& call) {
   command.on_terminal = launch.on_terminal;
   TRY(check_room(command.on_terminal));
   TRY_ASSIGN(Wiring wiring, wiring_of(launch, call.message));
-  TRY_ASSIGN(auto process, Process::start(loop_, reaper_, std::move(launch), std::move(wiring)));
+  // Its first word alone, in case a client has sent a whole command line.
+  StringMap fields{{"program", std::string(cut(launch.argv.front(), ' ').first)},
+                   {"user", launch.account.name}};
+  const auto started = Process::start(loop_, reaper_, std::move(launch), std::move(wiring));
+  if (!started) {
+    journal_.note("error", "process", "Process did not start", std::move(fields));
+    return started;
+  }
+  const std::shared_ptr<Process>& process = *started;
+  fields["pid"] = std::to_string(process->pid());
+  journal_.note("info", "process", command.on_terminal ? "Terminal started" : "Process started",
+                std::move(fields));
   if (call.timeout) process->kill_after(running_time_, *call.timeout);
   command.process = process;
   tasks_.spawn(keep(std::move(command)));
@@ -119,6 +130,9 @@ Task<> ProcessService::keep(Command command) {
   Process& process = *kept->process;
   co_await process.until_ended();
   exits_.push_back({process.pid(), kept->tag, process.wait_status().value_or(0), loop_.now()});
+  journal_.note(exits_.back().wait_status == 0 ? "info" : "warn", "process", "Process ended",
+                {{"pid", std::to_string(process.pid())},
+                 {"status", describe_exit(exits_.back().wait_status)}});
   forget_old_exits();
   co_await process.until_silent();
   commands_.erase(kept);

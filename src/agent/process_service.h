@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "agent/journal.h"
 #include "agent/process.h"
 #include "agent/rpc.h"
 #include "agent/settings.h"
@@ -14,8 +15,13 @@ namespace sandbar::agent {
 class ProcessService {
  public:
   // Commands time out by the timers of `running_time`.
-  ProcessService(net::Loop& loop, Executor& running_time, Reaper& reaper, const Settings& settings)
-      : loop_(loop), running_time_(running_time), reaper_(reaper), settings_(settings) {}
+  ProcessService(net::Loop& loop, Executor& running_time, Reaper& reaper, const Settings& settings,
+                 Journal& journal)
+      : loop_(loop),
+        running_time_(running_time),
+        reaper_(reaper),
+        settings_(settings),
+        journal_(journal) {}
 
   std::vector<Method> methods();
 
@@ -54,6 +60,7 @@ class ProcessService {
   Executor& running_time_;
   Reaper& reaper_;
   const Settings& settings_;
+  Journal& journal_;
   std::list<Command> commands_;  // Both oldest first.
   std::vector<Exit> exits_;      // In one block: scattered nodes would pin the pages of a burst.
   TaskGroup tasks_;

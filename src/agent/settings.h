@@ -41,6 +41,7 @@ class Settings {
   // A field that `body` leaves out keeps its value.
   Result<> init(std::string_view body);
   [[nodiscard]] bool initialized() const { return initialized_; }
+  [[nodiscard]] const std::string& token() const { return token_; }
   // Whether the host has said that the sandbox is killed.
   [[nodiscard]] bool ended() const { return ended_; }
 

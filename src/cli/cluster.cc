@@ -6,6 +6,7 @@
 #include "cli/console.h"
 #include "cli/process.h"
 #include "controllers/network_policies.h"
+#include "manager/key_records.h"
 #include "store/cluster_host.h"
 #include "store/kube/cluster_events.h"
 #include "store/kube/kube_store.h"
@@ -94,6 +95,12 @@ class Connection final : public Cluster {
     vault_ = Vault(co_await await_vault_key(loop_, *store_, options_));
     TaskGroup sweeper;
     if (blobs_ && options_.makes_vault) sweeper.spawn(keep_sweeping(loop_, *blobs_));
+    if (options_.makes_vault) {
+      // So that managers need no right to create Secrets here, which RBAC cannot limit to a name.
+      Object keys = kinds::secret().make(
+          {options_.settings.system_namespace, std::string(manager::kOwnKeysSecret)});
+      std::ignore = co_await store_->create(kinds::secret(), std::move(keys));
+    }
     co_return co_await role(*this);
   }
 

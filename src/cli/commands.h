@@ -16,6 +16,7 @@ Command controller_command();
 Command mounter_command();
 Command crds_command();
 Command rollout_command();
+std::vector<Command> key_commands();
 std::vector<Command> batch_commands(std::vector<std::string> after_dashes);
 
 Result<> reset(const std::string& data_dir);

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "cli/front_parts.h"
+#include "manager/key_api.h"
 #include "manager/object_api.h"
 
 namespace sandbar::cli {
@@ -73,9 +74,11 @@ Front::Front(const Context& context, const FrontOptions& options)
   parts_->router.add({"GET", "/health", manager::Access::kOpen, report_health});
   if (options.api.check_keys) {
     parts_->keys.follow_store(context.executor, context.caches.store(),
-                              context.settings.system_namespace);
+                              context.settings.system_namespace,
+                              options.replicated ? manager::KeyRing::kReplicaTrust : 0s);
+    site.keep<manager::KeyApi>(context, parts_->keys, options.replicated, parts_->router);
     if (options.api.admin_key.empty()) {
-      log::warn("there is no --e2b-admin-key: only keys in the Secret e2b-key-store are accepted");
+      log::warn("there is no --e2b-admin-key: only stored keys are accepted");
     }
   } else {
     log::warn("--e2b-enable-auth is false: whoever reaches the API can make and use any sandbox");

@@ -1,4 +1,5 @@
 #include "cli/front.h"
+#include "objects/quantity.h"
 
 namespace sandbar::cli {
 namespace {
@@ -26,6 +27,21 @@ Result<> set_longest_timeout(Duration& longest, std::string_view text) {
   return {};
 }
 
+Result<> set_volume_size(std::string& size, std::string_view text) {
+  TRY_ASSIGN(const int64_t bytes, quantity_units(Json(text)));
+  if (bytes == 0) return fail(Code::kInvalid, "must be more than 0");
+  size = text;
+  return {};
+}
+
+Result<> set_access_mode(std::string& mode, std::string_view text) {
+  if (text != "ReadWriteMany" && text != "ReadWriteOnce") {
+    return fail(Code::kInvalid, "must be ReadWriteMany or ReadWriteOnce");
+  }
+  mode = text;
+  return {};
+}
+
 Flag positive_flag(std::string names, const std::string& help, size_t& value) {
   Flag made = flag(std::move(names), help, value);
   made.set = [set = made.set, &value](std::string_view text) -> Result<> {
@@ -50,6 +66,14 @@ std::vector<Flag> api_flags(FrontOptions& options) {
        std::bind_front(set_id_prefix, std::ref(api.id_prefix))},
       flag("--kruise-compat", "Answer as OpenKruise does outside /kruise/api too",
            api.kruise_everywhere),
+      flag("--team-pool-size", "Sandboxes of a pooled public template kept warm for each team",
+           api.team_pool_size),
+      flag("--volume-storage-class", "Of E2B volumes on a cluster, if not the default one",
+           api.volumes.storage_class),
+      {"--volume-size", "What each E2B volume's claim asks for (10Gi)",
+       std::bind_front(set_volume_size, std::ref(api.volumes.size))},
+      {"--volume-access-mode", "Its access mode: ReadWriteMany, or on one node ReadWriteOnce",
+       std::bind_front(set_access_mode, std::ref(api.volumes.access_mode))},
   };
 }
 

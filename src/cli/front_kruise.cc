@@ -1,5 +1,7 @@
 #include "cli/front_parts.h"
 #include "gateway/sandbox_routes.h"
+#include "manager/debug_route.h"
+#include "manager/history_api.h"
 #include "manager/network_api.h"
 #include "manager/sandbox_api.h"
 
@@ -20,6 +22,8 @@ void add_kruise_front(const FrontSite& site) {
   site.keep<manager::NetworkApi>(context, directory, *site.router);
   site.keep<manager::SandboxApi>(context, api, directory, *allocator, options.has_room,
                                  *site.router);
+  site.keep<manager::HistoryApi>(context, directory, *site.router);
+  manager::add_debug_route(context, directory, *site.router);
 }
 
 }  // namespace sandbar::cli

@@ -94,6 +94,7 @@ Task<Result<>> serve_front(const RoleOptions& options, std::vector<OpenPort>& po
 
 Result<> run_front(RoleOptions& options) {
   options.front.dialects = options.cluster.dialects.names();
+  options.front.api.volumes.use_agent_image(options.cluster.agent_image);
   TRY_ASSIGN(std::vector<OpenPort> ports, open_ports(options));
   raise_descriptor_limit();
   return run_role(options.cluster,
@@ -113,13 +114,13 @@ constexpr std::array<AbsentFeature, 16> kAbsentFeatures{{
     {"sandbox-label-selector", "every Sandbox is served, or those of --sandbox-namespace"},
     {"enable-short-sandbox-id", "new ids are always short", "true", Flag::Takes::kSwitch},
     {"e2b-min-resume-timeout", "this release has no pausing"},
-    {"e2b-key-storage", "keys are read from the Secret e2b-key-store alone", "secret"},
+    {"e2b-key-storage", "keys are kept in Secrets", "secret"},
     {"e2b-key-storage-disable-schema-auto-update", "there is no database", "false",
      Flag::Takes::kSwitch},
     {"quota-redis-addr quota-redis-db quota-redis-operation-timeout "
      "quota-redis-breaker-max-failures quota-redis-breaker-open-duration "
      "quota-anti-drift-interval quota-anti-drift-grace",
-     "this release has no quotas"},
+     "quotas need no Redis, and cannot drift"},
     {"runtime-client-cert-secret", "agents are not reached over TLS"},
     {"traffic-access-token-validity traffic-access-token-min-validity "
      "traffic-access-token-max-validity",

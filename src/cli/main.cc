@@ -117,6 +117,7 @@ int run_command_line(int argc, char** argv) {
   add(app, call, mounter_command());
   add(app, call, crds_command());
   add(app, call, rollout_command());
+  for (const Command& command : key_commands()) add(app, call, command);
   // CLI11 would read a word in brackets as a list, so it never sees a task's command.
   std::vector<std::string> after_dashes;
   if (argc > 1 && std::string_view(argv[1]) == "batch") {

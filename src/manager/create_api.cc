@@ -28,7 +28,9 @@ CreateApi::CreateApi(const Context& context, const Options& options, const Templ
       has_room_(std::move(has_room)),
       sandboxes_(context.caches.of(kinds::sandbox())),
       views_(context, options),
-      replays_(context, views_) {
+      replays_(context, views_),
+      team_pools_(context, options.team_pool_size),
+      volumes_(context, options.volumes, allocator) {
   for (const bool v2 : {true, false}) {
     router.add({"POST", v2 ? "/v2/sandboxes" : "/sandboxes", Access::kKey,
                 std::bind_front(&CreateApi::create, this, v2)});
@@ -58,7 +60,13 @@ Task<Reply> CreateApi::create(bool v2, Request& request) {
 Task<Result<ObjectPtr>> CreateApi::make(const Request& request, NewSandbox wanted) {
   CO_TRY_ASSIGN(wanted.order.source,
                 co_await templates_.seek(request.principal, wanted.template_id));
-  if (!request.principal.may_use(*wanted.order.source)) wanted.order.ns = request.principal.team;
+  if (!request.principal.may_use(*wanted.order.source)) {
+    wanted.order.ns = request.principal.team;
+    wanted.order.source = co_await team_pools_.for_team(wanted.order.source, wanted.order.ns);
+  }
+  if (const JsonView mounts = JsonView(request.body)["volumeMounts"]; !mounts.items().empty()) {
+    CO_TRY(co_await volumes_.add_mounts(wanted.order, mounts.json()));
+  }
   if (creating_ >= kMostCreatesAtOnce) {
     co_return fail(Code::kExhausted, "{} sandboxes are being made already, which is the limit",
                    kMostCreatesAtOnce);

@@ -6,7 +6,9 @@
 #include "manager/replays.h"
 #include "manager/requests.h"
 #include "manager/router.h"
+#include "manager/team_pools.h"
 #include "manager/templates.h"
+#include "manager/volumes.h"
 
 namespace sandbar::manager {
 
@@ -21,6 +23,8 @@ class CreateApi {
 
   CreateApi(const Context& context, const Options& options, const Templates& templates,
             kruise::Allocator& allocator, RoomCheck has_room, Router& router);
+
+  [[nodiscard]] Volumes& volumes() { return volumes_; }
 
  private:
   Task<Reply> create(bool v2, Request& request);
@@ -39,6 +43,8 @@ class CreateApi {
   Cache& sandboxes_;
   SandboxViews views_;
   Replays replays_;
+  TeamPools team_pools_;
+  Volumes volumes_;
   size_t creating_ = 0;
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/executor.h"
+#include "manager/key_records.h"
 #include "objects/object.h"
 #include "objects/quota.h"
 #include "store/cache.h"
@@ -26,35 +27,37 @@ struct Principal {
 
 // A new key, in the form that every SDK accepts.
 std::string make_api_key(Executor& executor);
-// OpenKruise's wrapping of any key in that form.
-std::string sdk_form_of(std::string_view key);
 
 // Takes each key as it is, and in its SDK form.
+//
+// Stored keys are read, not watched, since nothing bounds how far a watch may lag. No answer rests
+// on a read older than the trust time, so that long after a write, every replica goes by it.
 class KeyRing {
  public:
-  static constexpr std::string_view kStoreName = "e2b-key-store";
+  // For a store that other processes write to.
+  static constexpr Duration kReplicaTrust = 2s;
 
   // Unless `check_keys`, anyone is an admin.
   explicit KeyRing(std::string_view admin_key, bool check_keys = true);
+  ~KeyRing();
 
-  // Also accepts the keys that OpenKruise keeps in the Secret kStoreName of `ns`, as they change.
-  void follow_store(Executor& executor, Store& store, std::string ns);
+  // Also accepts the keys in the Secrets of `ns`. With a `trust` of 0 it reads them for each use.
+  void follow_store(Executor& executor, Store& store, std::string ns, Duration trust);
 
-  // Fails with kUnauthenticated, or with kUnavailable while that Secret is yet to be read.
-  [[nodiscard]] Result<Principal> identify(std::string_view key) const;
+  // Fails with kUnauthenticated, or with kUnavailable while those Secrets cannot be read. The admin
+  // key never waits for them.
+  Task<Result<Principal>> identify(std::string_view key);
+  // What stands for the key with this id for as long as it is valid. Fails as identify() does.
+  Task<Result<std::string>> fingerprint(std::string id);
+  // Every stored key.
+  Task<Result<std::vector<KeyRecord>>> records();
 
  private:
-  using ByDigest = std::map<std::string, Principal>;
-
-  static void add(ByDigest& keys, std::string_view key, const Principal& principal);
-  void read_store(const ObjectPtr& secret);
+  class Stored;
 
   bool check_keys_;
-  ByDigest own_;
-  ByDigest stored_;
-  // Not among the shared caches: without the right to read it, the admin is still served.
-  std::optional<Cache> store_;
-  Subscription listening_;
+  std::optional<KeyRecord> admin_;
+  std::unique_ptr<Stored> stored_;
 };
 
 }  // namespace sandbar::manager

@@ -60,7 +60,6 @@ Result<> refuse_unsupported(JsonView body) {
     if (asks(body[field])) return not_supported(field, "pausing");
   }
   if (!body["autoPauseMemory"].flag(true)) return not_supported("autoPauseMemory", "pausing");
-  if (asks(body["volumeMounts"])) return not_supported("volumeMounts", "E2B volumes");
   if (!body["mcp"].fields().empty()) return not_supported("mcp", "the MCP gateway");
   if (asks(body["iam"])) return not_supported("iam", "workload identities");
   for (const auto& [name, value] : body["network"].fields()) {

@@ -54,12 +54,19 @@ void Router::Meter::record(int status, Duration taken) {
   counter->second.add();
 }
 
-Router::Router(Executor& executor, const KeyRing& keys, Manner bare_paths)
+Router::Router(Executor& executor, KeyRing& keys, Manner bare_paths)
     : executor_(executor), keys_(keys), bare_paths_(bare_paths) {}
 
 void Router::add(Route route) {
   const auto position = route.applies ? routes_.begin() : routes_.end();
   routes_.insert(position, Entry{std::move(route)});
+}
+
+std::vector<std::string> Router::routes() const {
+  std::vector<std::string> names;
+  for (const Entry& entry : routes_)
+    names.push_back(entry.route.method + " " + entry.route.pattern);
+  return names;
 }
 
 Task<> Router::serve(net::Exchange& exchange) {
@@ -74,7 +81,8 @@ Task<> Router::serve(net::Exchange& exchange) {
     if (error.code == Code::kInternal || error.code == Code::kTimeout) {
       log::warn("{} {}: {}", exchange.request().method, exchange.request().path(), error.message);
     }
-    reply = refusal(request, http_status(error.code), error.message);
+    const bool forbidden = request.manner == Manner::kKruise && is_over_quota(error);
+    reply = refusal(request, forbidden ? 403 : http_status(error.code), error.message);
   }
   const int status = reply->status;
   if (status == 0) co_return;
@@ -85,7 +93,7 @@ Task<> Router::serve(net::Exchange& exchange) {
 
 Task<Reply> Router::dispatch(Request& request, Meter*& meter) {
   const net::RequestHead& head = request.head();
-  const Result<Principal> principal = keys_.identify(head.headers.get("X-API-Key"));
+  const Result<Principal> principal = co_await keys_.identify(head.headers.get("X-API-Key"));
   const std::string_view method = head.method == "HEAD" ? "GET" : std::string_view(head.method);
   const std::string_view path = head.path().substr(request.prefixed ? kKruisePrefix.size() - 1 : 0);
   for (Entry& entry : routes_) {

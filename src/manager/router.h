@@ -52,9 +52,12 @@ class Router {
   static constexpr Duration kBodyTime = 30s;
 
   // `bare_paths` is the manner of requests outside /kruise/api.
-  Router(Executor& executor, const KeyRing& keys, Manner bare_paths = Manner::kE2b);
+  Router(Executor& executor, KeyRing& keys, Manner bare_paths = Manner::kE2b);
 
   void add(Route route);
+  // "<method> <pattern>" of each route.
+  [[nodiscard]] std::vector<std::string> routes() const;
+  [[nodiscard]] KeyRing& keys() const { return keys_; }
   Task<> serve(net::Exchange& exchange);
 
  private:
@@ -76,7 +79,7 @@ class Router {
   Task<Result<Json>> read_json(net::Exchange& exchange);
 
   Executor& executor_;
-  const KeyRing& keys_;
+  KeyRing& keys_;
   Manner bare_paths_;
   std::list<Entry> routes_;
   Meter unrouted_{"other"};

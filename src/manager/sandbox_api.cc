@@ -43,6 +43,7 @@ SandboxApi::SandboxApi(const Context& context, const Options& options, kruise::D
       views_(context, options),
       templates_(context),
       creates_(context, options, templates_, allocator, has_room, router),
+      volume_api_(context, creates_.volumes(), router),
       template_api_(context, templates_, router) {
   using std::bind_front;
   for (const bool v2 : {true, false}) {

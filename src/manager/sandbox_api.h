@@ -3,6 +3,7 @@
 #include "controllers/kruise/directory.h"
 #include "manager/create_api.h"
 #include "manager/template_api.h"
+#include "manager/volume_api.h"
 
 namespace sandbar::manager {
 
@@ -33,6 +34,7 @@ class SandboxApi {
   SandboxViews views_;
   Templates templates_;
   CreateApi creates_;
+  VolumeApi volume_api_;
   TemplateApi template_api_;
 };
 

@@ -6,6 +6,7 @@
 #include "manager/network_api.h"
 #include "objects/kruise.h"
 #include "objects/quantity.h"
+#include "objects/volume_mounts.h"
 
 namespace sandbar::manager {
 namespace {
@@ -103,7 +104,8 @@ Json SandboxViews::listed(const Object& sandbox, Manner manner) const {
   const JsonView end = sandbox.spec()["shutdownTime"];
   view["endAt"] = time_of(end) ? end.text() : kNever;
   view["metadata"] = json_of(metadata_of(sandbox, manner));
-  view["volumeMounts"] = JsonArray();
+  const auto mounts = parse_json(sandbox.annotation(kVolumeMountsAnnotation));
+  view["volumeMounts"] = mounts ? JsonView(*mounts).items() : JsonArray();
   // The Python SDK needs these two, even as null.
   view["pausedRetentionSeconds"] = nullptr;
   view["expiresAt"] = nullptr;

@@ -99,6 +99,7 @@ std::vector<ObjectPtr> Templates::all(const Principal& principal) const {
       // A set's past revisions and a Checkpoint's own template have a controller.
       const std::string_view owner = source->controller()["kind"].text();
       if (cache == &templates_ && (owner == "SandboxSet" || owner == "Checkpoint")) continue;
+      if (is_internal(*source)) continue;
       const bool built_in = key.ns == kBuiltInTeam && is_public_at(key);
       if (!source->deleting() && named(key) == source && (built_in || principal.may_use(*source))) {
         usable.push_back(source);
@@ -109,7 +110,7 @@ std::vector<ObjectPtr> Templates::all(const Principal& principal) const {
 }
 
 ObjectPtr Templates::find_at(const Key& key) const {
-  if (ObjectPtr set = sets_.find(key); set && !set->deleting()) return set;
+  if (ObjectPtr set = sets_.find(key); set && !set->deleting() && !is_internal(*set)) return set;
   ObjectPtr source = templates_.find(key);
   if (!source || source->deleting()) return nullptr;
   for (const auto& [set_key, set] : sets_by_template_.find(key.to_string())) {

@@ -11,6 +11,10 @@ namespace sandbar {
 
 // On a Sandbox: a JSON list, in the form of a claim's dynamicVolumesMount.
 inline constexpr std::string_view kMountsAnnotation = "e2b.agents.kruise.io/csi-volume-config";
+// Beside that: the `volumeMounts` of an E2B create, as JSON.
+inline constexpr std::string_view kVolumeMountsAnnotation = "sandbar.dev/volume-mounts";
+// Begins the name of each claim that is an E2B volume.
+inline constexpr std::string_view kE2bVolumePrefix = "e2b-volume-";
 inline constexpr std::string_view kCsiRuntime = "csi";
 inline constexpr size_t kMostVolumeMounts = 32;
 

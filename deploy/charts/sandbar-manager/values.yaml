@@ -4,6 +4,13 @@ e2b:
   adminApiKey: ""  # Required, unless existingSecret names a Secret with the key adminApiKey.
   existingSecret: ""
   maxTimeout: 2592000
+  teamPoolSize: 2  # Sandboxes of a pooled public template kept warm for each team that uses it.
+
+# The claims behind E2B's volumes. Mounting one needs the controller chart's mounter.
+volumes:
+  storageClass: ""  # Empty for the cluster's default.
+  size: 10Gi
+  accessMode: ReadWriteMany
 
 ingress:
   enabled: true

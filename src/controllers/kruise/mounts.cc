@@ -51,6 +51,11 @@ Task<Result<MountWays>> ways_of(const Context& context, JsonView blueprint) {
   co_return MountWays{true, config && (**config)["data"][kCsiRuntime].present()};
 }
 
+// An E2B volume fits any template, so it asks for no runtime.
+MountWays ways_for(const VolumeMount& mount, const MountWays& of_sandbox) {
+  return mount.volume.starts_with(kE2bVolumePrefix) ? MountWays{.mounter = true} : of_sandbox;
+}
+
 Result<bool> goes_by_command(const MountWays& ways, const Object& volume) {
   const JsonView csi = volume.spec()["csi"];
   const bool guarded = csi["nodePublishSecretRef"].present() &&
@@ -161,7 +166,7 @@ Task<Result<>> check_mounts(Context context, std::string ns, Json blueprint, std
   for (const VolumeMount& mount : mounts) {
     const auto volume = co_await find_volume(context.caches.store(), ns, mount.volume);
     if (!volume) co_return mount.failure(volume.error());
-    if (const auto way = goes_by_command(ways, **volume); !way)
+    if (const auto way = goes_by_command(ways_for(mount, ways), **volume); !way)
       co_return mount.failure(way.error());
   }
   if (has_agent(blueprint, context.pods)) co_return Result<>();
@@ -178,8 +183,9 @@ Task<Result<>> make_mounts(Context context, ObjectPtr sandbox, PodAddress pod) {
   }
   CO_TRY_ASSIGN(const MountWays ways, co_await ways_of(context, blueprint));
   for (const VolumeMount& mount : *mounts) {
+    const MountWays own = ways_for(mount, ways);
     const Result<> made = co_await with_timeout(context.executor, kMountTime, "wait for it",
-                                                make_mount(context, *sandbox, pod, ways, mount));
+                                                make_mount(context, *sandbox, pod, own, mount));
     if (!made) co_return mount.failure(made.error());
   }
   co_return Result<>();

@@ -23,6 +23,10 @@ std::string account_digest(std::string_view account) {
   return to_hex(sha256(account).substr(0, 16));
 }
 
+Key quota_lease_of(const Settings& settings, std::string_view account) {
+  return {settings.system_namespace, "sandbar-quota-" + account_digest(account)};
+}
+
 // What a Sandbox takes, and the ticket by which a reservation for it is known.
 struct Charge {
   std::string ticket;
@@ -123,8 +127,8 @@ struct Quotas::Account {
   }
 };
 
-Key quota_lease_of(const Settings& settings, std::string_view account) {
-  return {settings.system_namespace, "sandbar-quota-" + account_digest(account)};
+Task<Result<>> close_quota_account(const Context& context, std::string_view account) {
+  return context.caches.store().remove(lease_kind(), quota_lease_of(context.settings, account), {});
 }
 
 Quotas::Quotas(const Context& context)

@@ -12,8 +12,8 @@ namespace sandbar::kruise {
 inline constexpr std::string_view kQuotaLabel = "sandbar.dev/quota-account";
 inline constexpr std::string_view kQuotaAnnotation = "sandbar.dev/quota";
 
-// The Lease in which processes note what they have let into an account and are yet to write.
-Key quota_lease_of(const Settings& settings, std::string_view account);
+// Removes the Lease of an account that no key has any more.
+Task<Result<>> close_quota_account(const Context& context, std::string_view account);
 
 // Keeps sandboxes within their keys' quotas. What is in use is counted from the Sandboxes
 // themselves, so it cannot drift. Room for one that is yet to be written is reserved by a

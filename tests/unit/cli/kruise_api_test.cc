@@ -190,7 +190,7 @@ TEST_F(KruiseApi, StoredKeysReachTheirTeamsNamespaceAlone) {
   EXPECT_EQ(call(manager, "POST", "/sandbar/v1/objects", "{}", with_key("old")).status, 403);
   executor.finish(store->remove(kinds::secret(), {settings.system_namespace, "e2b-key-store"}, {}))
       .value();
-  executor.run_for(0s);
+  executor.run_for(manager::KeyRing::kReplicaTrust);
   EXPECT_EQ(statuses(path), std::vector(5, 401));
 }
 

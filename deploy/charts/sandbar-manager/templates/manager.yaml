@@ -43,6 +43,11 @@ spec:
             - --e2b-enable-auth={{ $e2b.enableAuth }}
             - --e2b-domain={{ $e2b.domain }}
             - --e2b-max-timeout={{ int64 $e2b.maxTimeout }}
+            - --team-pool-size={{ int64 $e2b.teamPoolSize }}
+            - --volume-storage-class={{ .Values.volumes.storageClass }}
+            - --volume-size={{ .Values.volumes.size }}
+            - --volume-access-mode={{ .Values.volumes.accessMode }}
+            - --agent-image={{ include "sandbar.image" (dict "root" . "image" $manager) }}
             - --max-claim-workers={{ int64 $manager.maxClaimWorkers }}
             - --max-create-qps={{ int64 $manager.maxCreateQPS }}
             - --max-requests={{ int64 $manager.extProcMaxConcurrency }}

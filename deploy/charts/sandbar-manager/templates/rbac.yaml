@@ -26,13 +26,21 @@ rules:
     resources: [sandboxtemplates]
     verbs: [create, update, patch, delete]
   - apiGroups: [""]
-    resources: [persistentvolumes, persistentvolumeclaims]
+    resources: [persistentvolumes]
     verbs: [get]
   {{- if $.Values.networkPolicies.enabled }}
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, watch]
   {{- end }}
+  # For E2B's volumes.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, create, delete]
+  # For teams' pools of public templates.
+  - apiGroups: [agents.kruise.io]
+    resources: [sandboxsets]
+    verbs: [create, patch, delete]
   {{- end }}
   {{- end }}
   {{- if has "opensandbox" $.Values.dialects }}
@@ -54,6 +62,12 @@ rules:
     resources: [sandboxes]
     verbs: [get, list, watch, patch]
   {{- end }}
+  {{- if $api }}
+  # A team must have one.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  {{- end }}
   {{- if without $.Values.dialects "kruise" }}
   - apiGroups: [""]
     resources: [pods]
@@ -68,11 +82,15 @@ rules:
     resources: [secrets]
     resourceNames: [sandbar-vault]
     verbs: [get]
+  # Reservations against keys' quotas. A gateway makes one when it wakes a sandbox.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update{{ if $api }}, delete{{ end }}]
   {{- if $api }}
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [e2b-key-store]
-    verbs: [list, watch]
+    resourceNames: [sandbar-api-keys, e2b-key-store]
+    verbs: [get, update, patch]
   # To find who mounts a volume: a recipe's sidecar, or the node's mounter.
   - apiGroups: [""]
     resources: [configmaps]
