@@ -29,7 +29,7 @@ create:
   autoResume: {enabled: boolean}
   pausedRetentionSeconds: integer
   volumeMounts: [object]
-  mcp: object
+  mcp: object  # The SDK itself acts on it, by running the template's mcp-gateway.
   iam: object
   network:
     allowPublicTraffic: boolean
@@ -60,7 +60,6 @@ Result<> refuse_unsupported(JsonView body) {
     if (asks(body[field])) return not_supported(field, "pausing");
   }
   if (!body["autoPauseMemory"].flag(true)) return not_supported("autoPauseMemory", "pausing");
-  if (!body["mcp"].fields().empty()) return not_supported("mcp", "the MCP gateway");
   if (asks(body["iam"])) return not_supported("iam", "workload identities");
   for (const auto& [name, value] : body["network"].fields()) {
     const bool plain = name == "exposeLocalhostPorts" ? JsonView(value).flag() : !asks(value);

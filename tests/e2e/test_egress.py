@@ -13,6 +13,7 @@ from e2b import ALL_TRAFFIC, SandboxException
 from conftest import serving
 from harness import Server, output, run, wait_until
 from internet import MANY, Internet
+from manifests import kruise, pod_template
 from pods import Pod, another, container, pod_of
 
 REFUSED = "ConnectionRefusedError"
@@ -249,3 +250,40 @@ def test_an_operator_opens_a_private_range_but_never_the_host(server, start_serv
     uplink = uplink_of(server)
     server.stop()
     wait_until(lambda: not is_running(uplink), "the uplink to end")
+
+
+def test_one_sandbox_cannot_take_all_connections(create, net):
+    source = f"""
+import resource, socket
+resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+held = []
+try:
+    while len(held) < 3000:
+        held.append(socket.socket(type=socket.SOCK_DGRAM))
+        held[-1].settimeout(20)
+        held[-1].connect(({net.web!r}, 7))
+        held[-1].send(b"x")
+        held[-1].recv(1)
+except ConnectionRefusedError:
+    print(len(held) - 1)
+"""
+    assert 64 <= int(python(create(), source)) <= 2048
+    assert probe(create(), f"tcp:{net.web}:7") == ["echo"]
+
+
+def test_a_recycled_sandbox_has_none_of_its_last_owners_rules(online, net, name):
+    recycled = {"metadata": {"annotations": {"agents.kruise.io/cleanup-enabled": "true"}}}
+    online.apply(kruise("SandboxSet", name, replicas=1, template=pod_template() | recycled))
+    members = f"agents.kruise.io/sandbox-pool={name}"
+    wait_until(lambda: online.status("sbs", name).get("availableReplicas"), "a member")
+    with online.create(name, network=only(net.other)) as first:
+        used = pod_of(online, first)["metadata"]["name"]
+        assert probe(first, f"tcp:{net.web}:7") == [REFUSED]
+        wait_until(lambda: len(online.list("sbx", members)) == 2, "the refill")
+        wait_until(lambda: online.status("sbs", name).get("availableReplicas"), "a full pool")
+    wait_until(lambda: online.status("sbx", used).get("recycledCount") == 1, "its recycling")
+    wait_until(lambda: len(online.list("sbx", members)) == 1, "the older member to go")
+    with online.create(name) as second:
+        assert pod_of(online, second)["metadata"]["name"] == used
+        assert probe(second, f"tcp:{net.web}:7") == ["echo"]
+    online.delete("sbs", name)

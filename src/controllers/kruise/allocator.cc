@@ -111,6 +111,7 @@ Task<Result<ObjectPtr>> Allocator::claim_from_pool(const Order& order, const Jso
       // A change that failed would fail on the next member too.
       if (ready || order.is_bespoke() || context_.executor.now() >= order.ready_by) co_return ready;
       if (is_mount_failure(ready.error().message)) co_return ready;
+      if (is_egress_failure(ready.error())) co_return ready;
       log::warn("pool member {}: {}", won->key().to_string(), ready.error().message);
       ++broken;
       continue;

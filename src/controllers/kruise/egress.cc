@@ -6,6 +6,11 @@
 #include "store/pod_egress.h"
 
 namespace sandbar::kruise {
+namespace {
+
+constexpr std::string_view kEgressAttempt = "put egress rules in force";
+
+}  // namespace
 
 Result<> check_egress(PodHost& host, JsonView blueprint, const Object& sandbox) {
   if (!has_egress_rules(sandbox)) return {};
@@ -45,7 +50,11 @@ Result<> check_egress(PodHost& host, JsonView blueprint, const Order& order) {
 Task<Result<>> await_egress(const Context& context, ObjectPtr sandbox) {
   PodEgress* egress = context.pods.egress();
   if (egress == nullptr || !has_egress_rules(*sandbox)) co_return Result<>();
-  co_return co_await egress->enforced(context.caches, std::move(sandbox));
+  const Result<> enforced = co_await egress->enforced(context.caches, std::move(sandbox));
+  if (!enforced) co_return enforced.error().within(kEgressAttempt);
+  co_return enforced;
 }
+
+bool is_egress_failure(const Error& error) { return error.message.starts_with(kEgressAttempt); }
 
 }  // namespace sandbar::kruise

@@ -107,7 +107,6 @@ def test_a_bad_field(endpoint, running, fields, status, fragment):
         {"autoPause": True},
         {"autoResume": {"enabled": True}},
         {"pausedRetentionSeconds": 60},
-        {"mcp": {"server": {}}},
         {"iam": {"tokens": {"t": {"audience": "a", "tokenType": "JWT-SVID"}}}},
         {"network": {"egressProxy": {"address": "proxy.test:1080"}}},
         {"fieldOfALaterSdk": 1},

@@ -183,3 +183,8 @@ def test_many_made_at_once_are_distinct_and_work(endpoint, name):
 
     asyncio.run(scenario())
     assert listed(metadata={"test": name}) == []
+
+
+def test_the_sdk_itself_starts_an_mcp_gateway_and_tells_if_there_is_none(create):
+    with pytest.raises(SandboxException, match="Failed to start MCP gateway"):
+        create("base", mcp={"server": {}})

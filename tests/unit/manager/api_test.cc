@@ -207,8 +207,7 @@ TEST(Requests, NameWhatIsWrongOrUnsupported) {
       {"envVars: {'': a}", "envVars"},
       {"autoPause: true", "autoPause: this release"},
       {"autoResume: {enabled: true}", "autoResume"},
-      {"mcp: {github: {}}", "mcp"},
-      {"network: {allowOut: [example.com]}", "network.allowOut"},
+      {"network: {egressProxy: {address: 'a.test:1080'}}", "network.egressProxy"},
       {"network: {exposeLocalhostPorts: false}", "network.exposeLocalhostPorts"},
       {"gpu: 1", "unknown field \"gpu\""},
   };
