@@ -38,20 +38,26 @@ Task<Result<Json>> reply_to(net::Call& call, int status) {
 }  // namespace
 
 Result<ApiClient> ApiClient::from_environment(net::Loop& loop) {
-  constexpr std::string_view kScheme = "http://";
   std::string url = variable("E2B_API_URL");
-  if (url.empty()) url = fmt::format("{}{}", kScheme, kDefaultAddress);
-  if (!url.starts_with(kScheme)) {
-    return fail(Code::kInvalid, "E2B_API_URL must start with {}, and is {}", kScheme, quote(url));
+  if (url.empty()) url = fmt::format("http://{}", kDefaultAddress);
+  const bool secure = url.starts_with("https://");
+  const std::string_view scheme = secure ? "https://" : "http://";
+  if (!url.starts_with(scheme)) {
+    return fail(Code::kInvalid, "E2B_API_URL must start with http:// or https://, and is {}",
+                quote(url));
   }
-  while (url.ends_with('/') && url.size() > kScheme.size()) url.pop_back();
-  const auto [host, path] = cut(std::string_view(url).substr(kScheme.size()), '/');
+  while (url.ends_with('/') && url.size() > scheme.size()) url.pop_back();
+  const auto [host, path] = cut(std::string_view(url).substr(scheme.size()), '/');
   const bool has_port = host.find(':') != std::string_view::npos && !host.ends_with(']');
-  const auto address = net::Address::parse(fmt::format("{}{}", host, has_port ? "" : ":80"));
+  const char* usual_port = secure ? ":443" : ":80";
+  const auto address = net::Address::parse(fmt::format("{}{}", host, has_port ? "" : usual_port));
   if (!address) return address.error().within("E2B_API_URL");
 
   ApiClient client(loop);
   client.address_ = *address;
+  if (secure) {
+    TRY_ASSIGN(client.tls_, net::TlsClient::make({}));
+  }
   client.prefix_ = path.empty() ? "" : fmt::format("/{}", path);
   client.key_ = variable("E2B_API_KEY");
   if (client.key_.empty()) {
@@ -64,6 +70,10 @@ Result<ApiClient> ApiClient::from_environment(net::Loop& loop) {
 Task<Result<net::StreamPtr>> ApiClient::open() {
   auto stream = co_await with_timeout(*loop_, kConnectTime, "connect to " + address_.to_string(),
                                       net::connect(*loop_, address_));
+  if (stream && tls_) {
+    co_return co_await with_timeout(*loop_, kConnectTime, "connect to " + address_.to_string(),
+                                    tls_->connect(std::move(*stream), address_.host));
+  }
   if (stream) co_return stream;
   co_return fail(stream.error().code, "{}. Is `sandbar serve` running, and E2B_API_URL right?",
                  stream.error().message);

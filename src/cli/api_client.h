@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "net/http_client.h"
+#include "net/tls.h"
 
 namespace sandbar::cli {
 
@@ -31,6 +33,7 @@ class ApiClient {
 
   net::Loop* loop_;
   net::Address address_;
+  std::optional<net::TlsClient> tls_;
   std::string prefix_;
   std::string key_;
 };

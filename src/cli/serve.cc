@@ -2,34 +2,12 @@
 
 #include <algorithm>
 
-#include "base/log.h"
-#include "cli/console.h"
 #include "manager/keys.h"
-#include "manager/sandbox_view.h"
 
 namespace sandbar::cli {
 namespace {
 
 constexpr size_t kLargestBasePool = 10'000;
-
-std::string shell_word(std::string_view text) {
-  const bool plain = std::ranges::all_of(text, [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-.:/").find(c) != std::string_view::npos;
-  });
-  if (plain) return std::string(text);
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? "'\\''" : std::string(1, c);
-  return quoted + "'";
-}
-
-std::string export_lines(net::Address address, std::string_view key) {
-  if (address.host == "0.0.0.0" || address.host == "::") address.host = "127.0.0.1";
-  const std::string url = shell_word("http://" + address.to_string());
-  return fmt::format(
-      "export E2B_API_KEY={0}\nexport E2B_DOMAIN={1}\nexport E2B_API_URL={2}\n"
-      "export E2B_SANDBOX_URL={2}\nexport E2B_VOLUME_API_URL={2}\n",
-      shell_word(key), shell_word(manager::domain_for(address.to_string())), url);
-}
 
 Task<Result<>> serve_cluster(const ServeOptions& options, Fd& listener, Cluster& cluster) {
   FrontOptions chosen = options.front;
@@ -44,7 +22,7 @@ Task<Result<>> serve_cluster(const ServeOptions& options, Fd& listener, Cluster&
   Front front(cluster.context(caches), chosen);
   co_await caches.wait_synced();
   CO_TRY_ASSIGN(const auto server,
-                open_front(cluster.loop(), front, std::move(listener), chosen.api.admin_key));
+                open_front(cluster.loop(), front, std::move(listener), options.tls, chosen.api));
   cluster.set_ready(true);
   co_await cluster.stop_requested();
   co_await controllers.resign();
@@ -56,6 +34,7 @@ Result<> serve(ServeOptions& options) {
   options.front.dialects = cluster.dialects.names();
   const auto address = net::Address::parse(options.listen);
   if (!address) return address.error().within("--listen");
+  TRY(check_tls(options.tls));
   if (!options.controller.webhook_service.empty()) {
     return fail(Code::kInvalid, "--webhook-service is for `sandbar controller`, inside a cluster");
   }
@@ -72,9 +51,11 @@ Result<> serve(ServeOptions& options) {
     }
     return serve_embedded(options, *address);
   }
-  if (options.pool || !options.allow.empty() || !options.runtime.empty()) {
+  if (options.pool || !options.allow.empty() || !options.runtime.empty() ||
+      !options.gvisor_platform.empty()) {
     return fail(Code::kInvalid,
-                "--pool, --allow and --runtime are for the embedded node, so not for --kubeconfig");
+                "--pool, --allow, --runtime and --gvisor-platform are for the embedded node, so "
+                "not for --kubeconfig");
   }
   TRY_ASSIGN(Fd listener, net::listen(*address));
   return run_role(cluster, std::bind_front(serve_cluster, std::cref(options), std::ref(listener)));
@@ -86,6 +67,14 @@ Result<> set_pool(ServeOptions& options, std::string_view text) {
     return fail(Code::kInvalid, "{} is not from 0 to {}", quote(text), kLargestBasePool);
   }
   options.pool = *size;
+  return {};
+}
+
+Result<> set_gvisor_platform(ServeOptions& options, std::string_view text) {
+  if (text != "systrap" && text != "ptrace" && text != "kvm") {
+    return fail(Code::kInvalid, "{} is not one of systrap, ptrace, kvm", quote(text));
+  }
+  options.gvisor_platform = text;
   return {};
 }
 
@@ -108,18 +97,6 @@ Result<std::string> admin_key_of(const ServeOptions& options, const DataDir& dat
   return data_dir.secret("admin.key", [&] { return manager::make_api_key(executor); });
 }
 
-Result<std::unique_ptr<net::HttpServer>> open_front(net::Loop& loop, Front& front, Fd listener,
-                                                    std::string_view key) {
-  TRY_ASSIGN(const net::Address address, net::local_address(listener.get()));
-  front.start();
-  TRY_ASSIGN(auto server,
-             net::HttpServer::start(loop, std::move(listener),
-                                    std::bind_front(&Front::serve, &front), front.server_limits()));
-  log::info("serving on {}", address.to_string());
-  std::ignore = print(export_lines(address, key));  // It serves even if nobody reads this.
-  return server;
-}
-
 Command serve_command() {
   auto options = std::make_shared<ServeOptions>();
   options->controller.cluster.makes_vault = true;
@@ -138,17 +115,21 @@ Command serve_command() {
       flag("--runtime", "For pods that name none: native (the default), runc, gvisor or gvisor-net",
            options->runtime),
       name_server_flag(options->controller.cluster.egress),
+      {"--gvisor-platform", "How gVisor catches system calls: systrap, ptrace or kvm",
+       std::bind_front(set_gvisor_platform, std::ref(*options))},
       flag("--disk-reserve", "Make no sandbox while less disk than this is free",
            options->disk_reserve),
   };
+  for (Flag& one : tls_flags(options->tls)) flags.push_back(std::move(one));
   // The roles' own commands explain the rest.
   for (auto more : {controller_flags(options->controller), api_flags(options->front),
                     gateway_flags(options->front)}) {
     for (Flag& one : more) {
       if (one.names == "--kubeconfig") {
         one.help = "Run sandboxes on this cluster, and not on this machine";
-      } else if (one.names != "--dialects" && one.names != "--log-level" &&
-                 !one.names.starts_with("--egress-") && one.names != "--metrics-bind-address") {
+      } else if (one.names != "--dialects" && one.names != "--e2b-domain" &&
+                 one.names != "--log-level" && !one.names.starts_with("--egress-") &&
+                 one.names != "--metrics-bind-address") {
         one.help.clear();
       }
       flags.push_back(std::move(one));

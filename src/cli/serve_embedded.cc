@@ -31,8 +31,8 @@ Result<node::Options> node_options_of(const ServeOptions& options) {
   };
   const auto reserve = quantity_units(Json(options.disk_reserve));
   if (!reserve) return reserve.error().within("--disk-reserve");
-  auto runtimes =
-      node::oci::Runtimes::of(node::oci::find_programs(program_folder()), options.runtime);
+  auto runtimes = node::oci::Runtimes::of(node::oci::find_programs(program_folder()),
+                                          options.runtime, options.gvisor_platform);
   if (!runtimes) return runtimes.error().within("--runtime");
   return node::Options{
       .agent = program_folder() / "sandbar-agent",
@@ -140,7 +140,7 @@ Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const 
   }
   log::info("the data folder is {}", data_dir.path().native());
   CO_TRY_ASSIGN(const auto server,
-                open_front(loop, front, std::move(listener), front_options.api.admin_key));
+                open_front(loop, front, std::move(listener), options.tls, front_options.api));
   ports.set_ready(true);
   co_await next_signal(signals);
   log::info(

@@ -4,6 +4,7 @@
 #include "base/envd.h"
 #include "base/task_protocol.h"
 #include "gateway/destination.h"
+#include "objects/names.h"
 
 namespace sandbar::gateway {
 namespace {
@@ -27,6 +28,18 @@ void withhold_from_sandbox(net::Headers& headers, uint16_t port) {
   headers.set(task_protocol::kRelayedHeader, "1");
 }
 
+void mask_host(net::Headers& headers, const std::string& mask) {
+  if (mask.empty()) return;
+  headers.set("X-Forwarded-Host", std::string(headers.get("Host")));
+  headers.set("Host", mask);
+}
+
+// A server may choose its certificate by this, and may compare it with the Host.
+std::string tls_name_of(std::string_view host) {
+  const std::string name = to_lower(cut(host, ':').first);
+  return is_dns_subdomain(name) ? name : "localhost";
+}
+
 }  // namespace
 
 Carrier::Carrier(Executor& executor, PodHost& host, net::ConnectionPool& connections,
@@ -43,7 +56,7 @@ Carrier::Carrier(Executor& executor, PodHost& host, net::ConnectionPool& connect
       failed_(forward_counter("failed")) {}
 
 Task<Result<>> Carrier::forward(net::Exchange& exchange, net::RequestHead request, PodAddress pod,
-                                uint16_t port) {
+                                uint16_t port, const Ingress& ingress) {
   if (request.method == "CONNECT") {
     co_return fail(Code::kForbidden, "CONNECT is not passed on to sandboxes");
   }
@@ -52,24 +65,42 @@ Task<Result<>> Carrier::forward(net::Exchange& exchange, net::RequestHead reques
   }
   CO_TRY_ASSIGN(const Subscription counted, connections_.enter(pod.uid));
   withhold_from_sandbox(request.headers, port);
-  net::Upstream upstream{pod.uid, port, [this, &pod, port] { return dial(pod, port); },
-                         [this, &pod, port] { return redial(pod, port); }};
+  if (port != envd::kPort) mask_host(request.headers, ingress.host_for(port));
+  const std::string name = ingress.speaks_tls(port) ? tls_name_of(request.headers.get("Host")) : "";
+  net::Upstream upstream{pod.uid, port, [this, &pod, port, &name] { return dial(pod, port, name); },
+                         [this, &pod, port, &name] { return redial(pod, port, name); }};
   Result<> outcome = co_await proxy_.forward(exchange, std::move(request), std::move(upstream));
   (outcome ? passed_ : failed_).add();
   co_return outcome;
 }
 
-Task<Result<net::StreamPtr>> Carrier::dial(const PodAddress& pod, uint16_t port) {
+Task<Result<net::StreamPtr>> Carrier::connect(const PodAddress& pod, uint16_t port,
+                                              const std::string& tls_name) {
+  auto stream = co_await host_.dial(pod, port);
+  if (!stream || tls_name.empty()) co_return stream;
+  if (!tls_) {
+    // The dial has found the right sandbox, and its certificate is whatever it made itself.
+    CO_TRY_ASSIGN(tls_, net::TlsClient::make({.verify = false}));
+  }
+  stream = co_await tls_->connect(std::move(*stream), tls_name);
+  if (stream) co_return stream;
+  co_return fail(Code::kUnavailable, "the port is one of httpsPorts: {}", stream.error().message);
+}
+
+Task<Result<net::StreamPtr>> Carrier::dial(const PodAddress& pod, uint16_t port,
+                                           const std::string& tls_name) {
   CO_TRY_ASSIGN(const Subscription counted, pending_.enter(pod.uid));
   const Time began = executor_.now();
-  auto stream = co_await with_timeout(executor_, kDialTime, "connect", host_.dial(pod, port));
+  auto stream =
+      co_await with_timeout(executor_, kDialTime, "connect", connect(pod, port, tls_name));
   dial_time_.observe(executor_.now() - began);
   co_return stream;
 }
 
-Task<Result<net::StreamPtr>> Carrier::redial(const PodAddress& pod, uint16_t port) {
+Task<Result<net::StreamPtr>> Carrier::redial(const PodAddress& pod, uint16_t port,
+                                             const std::string& tls_name) {
   CO_TRY_ASSIGN(const Subscription counted, retries_.enter(pod.uid));
-  co_return co_await dial(pod, port);
+  co_return co_await dial(pod, port, tls_name);
 }
 
 }  // namespace sandbar::gateway

@@ -2,6 +2,8 @@
 
 #include "gateway/breaker.h"
 #include "net/proxy.h"
+#include "net/tls.h"
+#include "objects/ingress.h"
 #include "store/pod_host.h"
 
 namespace sandbar::gateway {
@@ -11,6 +13,7 @@ namespace sandbar::gateway {
 class Carrier {
  public:
   static constexpr Duration kDialTime = 10s;
+  static inline const Ingress kAsItComes;
 
   Carrier(Executor& executor, PodHost& host, net::ConnectionPool& connections,
           const Limits& limits);
@@ -20,15 +23,21 @@ class Carrier {
   // with Retry-After), kRefused a closed port, kNotFound a pod that has gone. After those three the
   // body is unread. Pods are told apart by uid.
   Task<Result<>> forward(net::Exchange& exchange, net::RequestHead request, PodAddress pod,
-                         uint16_t port);
+                         uint16_t port, const Ingress& ingress = kAsItComes);
 
  private:
-  Task<Result<net::StreamPtr>> dial(const PodAddress& pod, uint16_t port);
-  Task<Result<net::StreamPtr>> redial(const PodAddress& pod, uint16_t port);
+  Task<Result<net::StreamPtr>> dial(const PodAddress& pod, uint16_t port,
+                                    const std::string& tls_name);
+  Task<Result<net::StreamPtr>> redial(const PodAddress& pod, uint16_t port,
+                                      const std::string& tls_name);
+  // `tls_name` is empty for a port that speaks no TLS.
+  Task<Result<net::StreamPtr>> connect(const PodAddress& pod, uint16_t port,
+                                       const std::string& tls_name);
 
   Executor& executor_;
   PodHost& host_;
   net::Proxy proxy_;
+  std::optional<net::TlsClient> tls_;  // Made when first needed.
   Breaker connections_;
   Breaker pending_;
   Breaker retries_;

@@ -22,10 +22,10 @@ net::Response bad_gateway(const Destination& destination, const Error& error) {
 }
 
 // A browser's preflight carries neither the routing headers nor the tokens of the request that it
-// asks about. If that leaves no sandbox to ask, the gateway answers.
-bool is_preflight_for_routing_headers(const net::RequestHead& request) {
+// asks about. If that leaves no sandbox to ask, or none that may be asked, the gateway answers.
+bool is_preflight_for(const net::RequestHead& request, std::string_view header) {
   return request.method == "OPTIONS" &&
-         request.headers.lists("Access-Control-Request-Headers", kSandboxIdHeader);
+         request.headers.lists("Access-Control-Request-Headers", header);
 }
 
 net::Response allow_preflight(const net::RequestHead& request) {
@@ -44,6 +44,7 @@ Result<> check_access(const net::RequestHead& request, const Route& route, uint1
   if (route.wants_jwt) {
     return fail(Code::kUnavailable, "The sandbox asks for JWTs, which this release cannot verify");
   }
+  if (!route.ingress) return fail(Code::kUnavailable, "{}", route.ingress.error().message);
   if (port == envd::kPort) return net::check_envd_access(request, route.access_token, now);
   const std::string_view shown = request.headers.get(kTrafficTokenHeader);
   if (route.traffic_token.empty() || secrets_equal(shown, route.traffic_token)) return {};
@@ -60,7 +61,7 @@ net::Response for_any_origin(net::Response response) {
 }
 
 bool E2bProtocol::claims(const net::RequestHead& request) const {
-  return destination_of(request).has_value() || is_preflight_for_routing_headers(request);
+  return destination_of(request).has_value() || is_preflight_for(request, kSandboxIdHeader);
 }
 
 Task<> E2bProtocol::serve(net::Exchange& exchange) {
@@ -95,11 +96,14 @@ Task<std::optional<net::Response>> E2bProtocol::handle(net::Exchange& exchange) 
   }
 
   net::RequestHead request{original.method, std::move(destination.target), original.headers};
+  if (!route->traffic_token.empty() && is_preflight_for(original, kTrafficTokenHeader)) {
+    co_return allow_preflight(original);
+  }
   const Result<> allowed = check_access(request, *route, destination.port, executor_.now());
   if (!allowed) co_return net::error_response(allowed.error());
 
-  const Result<> forwarded =
-      co_await carrier_.forward(exchange, std::move(request), route->pod, destination.port);
+  const Result<> forwarded = co_await carrier_.forward(exchange, std::move(request), route->pod,
+                                                       destination.port, *route->ingress);
   if (forwarded) co_return std::nullopt;
   const Error error = forwarded.error();
   if (error.code == Code::kExhausted) co_return net::error_response(503, error.message);

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "objects/ingress.h"
 #include "store/pod_host.h"
 
 namespace sandbar::gateway {
@@ -17,6 +18,7 @@ struct Route {
   std::string traffic_token;  // For every other port. Empty if they are public.
   bool wants_jwt = false;     // An OpenKruise guard. Nothing can pass it here.
   bool upgrading = false;
+  Result<Ingress> ingress;  // An error if its annotations were edited into nonsense.
 };
 
 using RoutePtr = std::shared_ptr<const Route>;

@@ -37,7 +37,7 @@ void SandboxRoutes::sandbox_changed(const ObjectPtr& before, const ObjectPtr& af
                                     Route{kruise::id_of(*after), pod_address_of(*after, vault_),
                                           vault_.access_token(*after), vault_.traffic_token(*after),
                                           after->annotation(kruise::kJwtAnnotation) == "true",
-                                          kruise::is_being_upgraded(*after)}));
+                                          kruise::is_being_upgraded(*after), Ingress::of(*after)}));
 }
 
 }  // namespace sandbar::gateway

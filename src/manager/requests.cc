@@ -3,6 +3,7 @@
 #include "manager/extensions.h"
 #include "manager/network_api.h"
 #include "objects/admission.h"
+#include "objects/ingress.h"
 #include "objects/kruise.h"
 #include "objects/schema.h"
 #include "objects/yaml.h"
@@ -64,6 +65,7 @@ Result<> refuse_unsupported(JsonView body) {
   for (const auto& [name, value] : body["network"].fields()) {
     const bool plain = name == "exposeLocalhostPorts" ? JsonView(value).flag() : !asks(value);
     if (plain || is_egress_field(name) || name == "allowPublicTraffic") continue;
+    if (name == "maskRequestHost" || name == "httpsPorts") continue;
     return not_supported("network." + std::string(name), "this network setting");
   }
   return {};
@@ -171,6 +173,8 @@ Result<NewSandbox> read_new_sandbox(Json body, const Rules& rules) {
   order.env = fields["envVars"].string_map();
   const bool secure = rules.v2 || as_kruise || fields["secure"].flag();
   if (!secure) order.annotations.emplace(kruise::kOpenAgentAnnotation, "true");
+  TRY_ASSIGN(const Ingress ingress, Ingress::from_request(fields["network"]));
+  ingress.add_to_annotations(order.annotations);
   if (!fields["network"]["allowPublicTraffic"].flag(true)) {
     if (!secure)
       return fail(Code::kInvalid, "network.allowPublicTraffic: false needs secure: true");

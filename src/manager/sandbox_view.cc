@@ -4,6 +4,7 @@
 #include "controllers/kruise/blueprint.h"
 #include "manager/extensions.h"
 #include "manager/network_api.h"
+#include "objects/ingress.h"
 #include "objects/kruise.h"
 #include "objects/quantity.h"
 #include "objects/volume_mounts.h"
@@ -118,6 +119,7 @@ Json SandboxViews::detail(const Object& sandbox, Manner manner) const {
   place(view, {"lifecycle"}) = JsonObject{{"onTimeout", "kill"}, {"autoResume", false}};
   place(view, {"network", "allowPublicTraffic"}) = vault_.traffic_token(sandbox).empty();
   describe_egress(sandbox, view);
+  if (const auto ingress = Ingress::of(sandbox)) ingress->add_to_view(place(view, {"network"}));
   if (const std::string_view internet = sandbox.label(kruise::kInternetLabel); !internet.empty()) {
     place(view, {"allowInternetAccess"}) = internet == "true";
   }

@@ -178,6 +178,8 @@ class Server(Endpoint):
         while not all(name in self.env for name in EXPORTS):
             line = read_line(self.process.stdout)
             assert line, f"the server ended before it was ready:\n{self.log}"
+            if line.startswith("unset "):
+                self.env[line.split()[1]] = ""
             if line.startswith("export "):
                 name, value = line.removeprefix("export ").strip().split("=", 1)
                 self.env[name] = value

@@ -13,6 +13,8 @@ namespace {
 
 // A flag that came with the first release whose sandboxes go on after a checkpoint.
 constexpr std::string_view kFlagOfOldestRunsc = "net-disconnect-ok";
+// And one that came as systrap stopped waking every 0.4 ms in an idle sandbox.
+constexpr std::string_view kFlagOfQuietSystrap = "systrap-disable-fast-path";
 constexpr std::string_view kSetuidFlag = "allow-suid";
 
 Path find_program(const Path& own_folder, std::string_view name) {
@@ -63,10 +65,13 @@ Programs find_programs(const Path& folder) {
   return found;
 }
 
-Result<Runtimes> Runtimes::of(Programs programs, std::string_view fallback) {
+Result<Runtimes> Runtimes::of(Programs programs, std::string_view fallback,
+                              std::string_view platform) {
   Runtimes runtimes;
   runtimes.programs_ = std::move(programs);
   if (!fallback.empty()) runtimes.fallback_ = fallback;
+  const char* usual = runtimes.runsc_has(kFlagOfQuietSystrap) ? "systrap" : "ptrace";
+  runtimes.platform_ = platform.empty() ? usual : platform;
   TRY(runtimes.find(runtimes.fallback_));
   return runtimes;
 }
@@ -99,7 +104,7 @@ Result<RuntimeSpec> Runtimes::find(std::string_view name) const {
                 name, runtime.program);
   }
   // With no overlay of gVisor's own, changes are on the pod's disk: limited, and easy to save.
-  runtime.flags = {"--ignore-cgroups", "--overlay2=none",
+  runtime.flags = {"--ignore-cgroups", "--overlay2=none", "--platform=" + platform_,
                    name == kGvisor ? "--network=none" : "--network=host"};
   if (runsc_has(kSetuidFlag)) runtime.flags.push_back(fmt::format("--{}", kSetuidFlag));
   // A clone has other ids, variables and a hostname of its own.

@@ -30,8 +30,10 @@ class Runtimes {
  public:
   // The native launcher alone.
   Runtimes() = default;
-  // `fallback` runs the pods that name none, and may be empty. Fails if that one cannot be had.
-  static Result<Runtimes> of(Programs programs, std::string_view fallback);
+  // `fallback` runs the pods that name none, and may be empty, as may gVisor's `platform`.
+  // Fails if that one cannot be had.
+  static Result<Runtimes> of(Programs programs, std::string_view fallback,
+                             std::string_view platform = {});
 
   [[nodiscard]] std::string_view name_for(JsonView pod_spec) const;
   // Refuses, by name, a runtime that cannot be had, and what the pod's cannot honour.
@@ -45,6 +47,7 @@ class Runtimes {
 
   Programs programs_;
   std::string fallback_{kNative};
+  std::string platform_;
 };
 
 }  // namespace sandbar::node::oci

@@ -14,6 +14,7 @@ import pytest
 from e2b import Sandbox
 
 from audit_log import AuditLog
+from certificates import make_certificate
 from harness import SANDBAR, output, wait_until
 from manifests import kruise, tiny_pod_template
 
@@ -162,19 +163,15 @@ def test_a_gateway_goes_unready_and_then_drains_for_a_bounded_time(
     assert direct.commands.kill(endless.pid)
 
 
-def make_certificate(folder):
+def renew_certificate(folder):
     """Replaces the pair in `folder`, and returns a context that trusts the new one alone."""
-    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-    command += ["-nodes", "-subj", "/CN=gateway", "-addext", "subjectAltName=IP:127.0.0.1"]
-    command += ["-keyout", folder / "tls.key", "-out", folder / "tls.crt"]
-    subprocess.run(command, check=True, capture_output=True)
-    return ssl.create_default_context(cafile=folder / "tls.crt")
+    return ssl.create_default_context(cafile=make_certificate(folder, "127.0.0.1", "IP")[0])
 
 
 def test_a_gateway_ends_tls_trips_its_breaker_and_counts(
     endpoint, start_role, create, pool, tmp_path
 ):
-    first = make_certificate(tmp_path)
+    first = renew_certificate(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         metrics = f"127.0.0.1:{probe.getsockname()[1]}"
     flags = [f"--tls-cert-file={tmp_path}/tls.crt", f"--tls-key-file={tmp_path}/tls.key"]
@@ -189,7 +186,7 @@ def test_a_gateway_ends_tls_trips_its_breaker_and_counts(
         return None
 
     assert health(busy, first) == 204
-    second = make_certificate(tmp_path)
+    second = renew_certificate(tmp_path)
     wait_until(lambda: health(busy, second) == 204, "the new certificate")
     assert health(busy, first) is None
 

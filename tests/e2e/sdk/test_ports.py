@@ -5,16 +5,18 @@ from pathlib import Path
 
 import httpx
 import pytest
+from e2b import SandboxException
 from websockets.sync.client import connect
 
+from certificates import make_certificate
 from harness import wait_until
 
 ROUTINGS = ["header", "host", "path"]
 
 
-def serve(sandbox, host="0.0.0.0", port=8000):
+def serve(sandbox, host="0.0.0.0", port=8000, pem=""):
     sandbox.files.write("web_app.py", Path(__file__).with_name("web_app.py").read_text())
-    app = sandbox.commands.run(f"python web_app.py {host} {port}", background=True, timeout=0)
+    app = sandbox.commands.run(f"python web_app.py {host} {port} {pem}", background=True, timeout=0)
     said, complained, _ = next(iter(app))
     assert said and said.startswith("listening"), complained
 
@@ -106,8 +108,28 @@ def test_private_ports_need_the_traffic_token(create, client):
     serve(sandbox)
     with client(sandbox, "host") as web:
         assert web.get("/").status_code == 403
+        assert sandbox.connect().traffic_access_token == sandbox.traffic_access_token
         for token, status in [("wrong", 403), (sandbox.traffic_access_token, 200)]:
             assert web.get("/", headers={"E2B-Traffic-Access-Token": token}).status_code == status
+
+
+def test_a_masked_host_and_a_port_that_speaks_tls(create, client, tmp_path):
+    network = {"mask_request_host": "app-${PORT}.internal:${PORT}", "https_ports": [8443, 8001]}
+    sandbox = create(network=network)
+    assert sandbox.get_info().network.items() >= network.items()
+    certificate, key = make_certificate(tmp_path, "anything.test")
+    sandbox.files.write("tls.pem", key.read_text() + certificate.read_text())
+    serve(sandbox, port=8443, pem="tls.pem")
+    serve(sandbox, port=8001)
+    with client(sandbox, "host", 8443) as web:
+        seen = web.post("/", content="secret").json()
+    assert (seen["body"], seen["headers"]["host"]) == ("secret", "app-8443.internal:8443")
+    assert seen["headers"]["x-forwarded-host"] == sandbox.get_host(8443)
+    with client(sandbox, "header", 8001) as web:
+        plain = web.get("/")
+    assert plain.status_code == 502 and "httpsPorts" in plain.json()["message"]
+    with pytest.raises(SandboxException, match="network.maskRequestHost"):
+        create(network={"mask_request_host": "a\r\nX-Evil: 1"})
 
 
 def test_the_agent_takes_only_its_own_token(create, client, endpoint):

@@ -1,8 +1,9 @@
-"""Runs inside a sandbox: `python web_app.py HOST PORT`. Echoes requests and WebSocket messages."""
+"""Runs inside a sandbox: `python web_app.py HOST PORT [PEM]`. It echoes what it is sent."""
 
 import base64
 import hashlib
 import json
+import ssl
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -72,5 +73,9 @@ class App(ThreadingHTTPServer):
 
 
 with App((sys.argv[1], int(sys.argv[2])), Handler) as app:
+    if sys.argv[3:]:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(sys.argv[3])
+        app.socket = context.wrap_socket(app.socket, server_side=True)
     print("listening", flush=True)
     app.serve_forever()

@@ -98,6 +98,25 @@ TEST_F(GatewayTest, RoutesEachRequestOfAConnectionByItself) {
   EXPECT_EQ(join(dialled, " "), "uid-open:80 uid-open:81 uid-closed:49983");
 }
 
+TEST_F(GatewayTest, MasksTheHostForAllButTheAgent) {
+  routes.all["masked"] = std::make_shared<Route>(
+      Route{.sandbox_id = "masked", .pod = {"uid"}, .ingress = Ingress{"${PORT}.in:${PORT}"}});
+  call("GET", "/", {{"Host", "81-masked.test"}, {"X-Forwarded-Host", "forged"}});
+  EXPECT_EQ(seen.headers.get("Host"), "81.in:81");
+  EXPECT_EQ(seen.headers.get("X-Forwarded-Host"), "81-masked.test");
+  call("GET", "/health", {{"Host", "49983-masked.test"}});
+  EXPECT_EQ(seen.headers.get("Host"), "49983-masked.test");
+}
+
+TEST_F(GatewayTest, AnswersThePreflightForATrafficTokenWithoutAskingTheSandbox) {
+  const auto preflight = [&](const char* asked) {
+    return call("OPTIONS", "/kruise/closed/80/", {{"Access-Control-Request-Headers", asked}});
+  };
+  EXPECT_EQ(preflight("content-type, e2b-traffic-access-token").status, 204);
+  EXPECT_EQ(preflight("content-type").status, 403);
+  EXPECT_TRUE(dialled.empty());
+}
+
 TEST_F(GatewayTest, GivesTheErrorsThatTheSdksMatchOn) {
   const auto failure = [&](const std::string& target) {
     const Response response = call("GET", target);
