@@ -43,7 +43,7 @@ class Node::Impl final : public LocalVolumes {
        std::vector<Hierarchy> cgroups)
       : launcher_(std::move(launcher)),
         egress_(loop, caches, NodeDir(options.data_dir).top(), std::move(router), options.egress,
-                options.name_servers),
+                options.name_servers, options.runtimes),
         homes_(loop, launcher_, egress_, NodeDir(options.data_dir), std::move(cgroups),
                options.disk_reserve),
         driver_(options.runtimes, options.agent, NodeDir(options.data_dir).top()),
@@ -93,8 +93,8 @@ class Node::Impl final : public LocalVolumes {
   Task<Result<net::StreamPtr>> dial(std::string uid, uint16_t port) {
     const auto known = runners_.find(uid);
     if (known != runners_.end()) {
-      ContainerRunner* sealed = known->second.container_under(oci::kGvisor);
-      if (sealed != nullptr) return sealed->dial(port);
+      ContainerRunner* running = known->second.first_running();
+      if (running != nullptr && running->runtime() == oci::kGvisor) return running->dial(port);
     }
     std::string ip = known == runners_.end() ? "" : known->second.ip();
     auto process = [this, uid = std::move(uid)] {

@@ -16,6 +16,8 @@ class PodEgress {
 
   // Whether it can tell domains apart, and not only addresses.
   [[nodiscard]] virtual bool knows_domains() const = 0;
+  // Fails, with the way to get one, if such a pod has no way out at all.
+  [[nodiscard]] virtual Result<> connects(JsonView /*pod_spec*/) const { return {}; }
   // Ends when the rules that `sandbox` has, or later ones, are in force. It must have been written
   // or read through `caches`.
   virtual Task<Result<>> enforced(Caches& caches, ObjectPtr sandbox) = 0;

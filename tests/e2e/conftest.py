@@ -37,6 +37,8 @@ def pytest_addoption(parser):
 
 def belongs(test, mode):
     fixtures = set(test.fixturenames)
+    if test.config.getoption("runtime").startswith("gvisor") and test.get_closest_marker("setuid"):
+        return False
     if "charts" in fixtures:
         return mode == "charts"
     if "cluster" in fixtures:

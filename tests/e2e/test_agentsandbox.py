@@ -152,5 +152,5 @@ def test_the_command_line_takes_both_versions(server, name):
     server.apply(json.dumps(shown))
     assert server.status(SANDBOXES, name)["nodeName"] == "local"
 
-    older["spec"]["podTemplate"]["spec"]["runtimeClassName"] = "gvisor"
+    older["spec"]["podTemplate"]["spec"]["runtimeClassName"] = "kata"
     assert "runtimeClassName" in server.apply(older, check=False).stderr

@@ -29,6 +29,10 @@ Result<> check_egress(PodHost& host, JsonView blueprint, const Object& sandbox) 
                 "addresses, or run Sandbar on one machine",
                 quote(rules.domains.front()));
   }
+  if (!JsonView(egress_rules_of(sandbox))["allowOut"].items().empty()) {
+    const Result<> connected = host.egress()->connects(blueprint["template"]["spec"]);
+    if (!connected) return connected.error().within("allowOut");
+  }
   if (blueprint["template"]["spec"]["hostNetwork"].flag()) {
     return fail(Code::kInvalid, "{}: no rule holds for a template with hostNetwork", field);
   }

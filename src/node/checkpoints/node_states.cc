@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "node/checkpoints/oci_tool.h"
 #include "node/pods/origin.h"
 
 namespace sandbar::node {
@@ -44,10 +45,22 @@ NodeStates::NodeStates(Services& services, std::map<std::string, PodRunner>& run
       disk_reserve_(disk_reserve),
       criu_(std::move(criu)),
       changed_(services.loop) {
+  for (const std::string_view runtime : {oci::kRunc, oci::kGvisor, oci::kGvisorNet}) {
+    oci_tools_[runtime] = std::make_unique<OciTool>(services.loop, runtime);
+  }
   tasks_.spawn(collect_when_asked());
 }
 
-MemoryTool& NodeStates::tool_for(const Object& /*pod*/) const { return *criu_; }
+MemoryTool& NodeStates::tool_for(const Object& pod) const {
+  std::string_view runtime = services_.driver.runtimes().name_for(pod.spec());
+  // An earlier server may have started it, with another default.
+  const auto runner = runners_.find(std::string(pod.uid()));
+  if (const auto* running = runner == runners_.end() ? nullptr : runner->second.first_running()) {
+    runtime = running->runtime();
+  }
+  const auto tool = oci_tools_.find(runtime);
+  return tool == oci_tools_.end() ? *criu_ : *tool->second;
+}
 
 Result<> NodeStates::can_keep(const Object& pod, StateLevel level) const {
   const auto freezes = [](const Hierarchy& one) {

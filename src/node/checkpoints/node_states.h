@@ -48,6 +48,7 @@ class NodeStates final : public PodStates {
   std::shared_ptr<CheckpointStore> store_;
   uint64_t disk_reserve_;
   std::unique_ptr<MemoryTool> criu_;
+  std::map<std::string_view, std::unique_ptr<MemoryTool>> oci_tools_;  // By runtime.
   std::set<std::string> saving_;
   bool garbage_ = true;  // An earlier server may have left some.
   Signal changed_;

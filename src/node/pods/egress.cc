@@ -29,13 +29,15 @@ std::optional<plan::AddressSet> opened_by_policies(const Cache& policies, const 
 }  // namespace
 
 Egress::Egress(net::Loop& loop, Caches& caches, const Path& node_dir, Fd router,
-               const plan::EgressSite& site, const std::vector<std::string>& name_servers)
+               const plan::EgressSite& site, const std::vector<std::string>& name_servers,
+               oci::Runtimes runtimes)
     : pods_(caches.of(kinds::pod())),
       sandboxes_(caches.of(kinds::sandbox())),
       policies_(caches.of(agentsandbox::network_policy_kind())),
       site_(JsonObject{{"opened", json_of(site.opened.cidrs())},
                        {"closed", json_of(site.closed.cidrs())},
                        {"nameServers", json_of(name_servers)}}),
+      runtimes_(std::move(runtimes)),
       uplink_(loop, node_dir, std::move(router), [this] { brief(); }) {
   listening_.push_back(pods_.listen(std::bind_front(&Egress::pod_changed, this)));
   listening_.push_back(sandboxes_.listen(std::bind_front(&Egress::sandbox_changed, this)));
@@ -70,6 +72,13 @@ void Egress::release(const std::string& pod_uid, const std::string& ip) {
 }
 
 // The write has gone through our cache, whose listener has given the order.
+Result<> Egress::connects(JsonView pod_spec) const {
+  if (runtimes_.name_for(pod_spec) != oci::kGvisor) return {};
+  return fail(Code::kInvalid,
+              "the runtime {} has no network: give the template the runtimeClassName {}",
+              oci::kGvisor, oci::kGvisorNet);
+}
+
 Task<Result<>> Egress::enforced(Caches& /*caches*/, ObjectPtr /*sandbox*/) {
   co_await uplink_.settled();
   co_return Result<>();

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "node/oci/runtimes.h"
 #include "node/uplink/client.h"
 #include "plan/egress.h"
 #include "store/cache.h"
@@ -17,7 +18,8 @@ namespace sandbar::node {
 class Egress final : public PodEgress {
  public:
   Egress(net::Loop& loop, Caches& caches, const Path& node_dir, Fd router,
-         const plan::EgressSite& site, const std::vector<std::string>& name_servers);
+         const plan::EgressSite& site, const std::vector<std::string>& name_servers,
+         oci::Runtimes runtimes);
 
   // Blocks while it starts the uplink, or takes it up.
   Result<> start() { return uplink_.start(); }
@@ -32,6 +34,7 @@ class Egress final : public PodEgress {
   void release(const std::string& pod_uid, const std::string& ip);
 
   [[nodiscard]] bool knows_domains() const override { return true; }
+  [[nodiscard]] Result<> connects(JsonView pod_spec) const override;
   Task<Result<>> enforced(Caches& caches, ObjectPtr sandbox) override;
 
  private:
@@ -51,6 +54,7 @@ class Egress final : public PodEgress {
   Cache& sandboxes_;
   Cache& policies_;
   Json site_;
+  oci::Runtimes runtimes_;
   std::map<std::string, Key> pod_keys_;  // Both by a pod's uid.
   std::map<std::string, Guest> guests_;
   uplink::Client uplink_;

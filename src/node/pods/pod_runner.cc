@@ -55,8 +55,9 @@ ContainerRunner* PodRunner::container(std::string_view name) {
   return nullptr;
 }
 
-ContainerRunner* PodRunner::container_under(std::string_view runtime) {
-  const auto found = std::ranges::find(runners_, runtime, &ContainerRunner::runtime);
+ContainerRunner* PodRunner::first_running() {
+  const auto found =
+      std::ranges::find_if(runners_, [](const auto& one) { return one.process() >= 0; });
   return found == runners_.end() ? nullptr : &*found;
 }
 

@@ -19,8 +19,8 @@ class PodRunner {
 
   // Null if the pod has no container of that name.
   ContainerRunner* container(std::string_view name);
-  // The one that runs under this OCI runtime, or null.
-  ContainerRunner* container_under(std::string_view runtime);
+  // Null if none runs.
+  ContainerRunner* first_running();
   // A pidfd of any running container, or -1.
   [[nodiscard]] int process() const;
   [[nodiscard]] const PodState& state() const { return pod_; }

@@ -42,14 +42,21 @@ def test_working_folder(sandbox):
         sandbox.commands.run("pwd", cwd="/missing")
 
 
-def test_users_and_sudo(sandbox):
+def test_users(sandbox):
     assert output(sandbox, "echo $(id -u) $USER $HOME") == "1000 user /home/user"
     assert output(sandbox, "echo $(id -u) $USER $HOME", user="root") == "0 root /root"
     assert run(sandbox, "touch /etc/mine").exit_code == 1
-    result = sandbox.commands.run("sudo touch /etc/mine && stat -c %U /etc/mine")
-    assert (result.stdout, result.stderr) == ("root\n", "")
     with pytest.raises(AuthenticationException, match="stranger"):
         sandbox.commands.run("true", user="stranger")
+
+
+@pytest.mark.setuid
+def test_sudo(sandbox):
+    result = sandbox.commands.run("sudo touch /etc/mine && stat -c %U /etc/mine")
+    assert (result.stdout, result.stderr) == ("root\n", "")
+    terminal = sandbox.pty.create(PtySize(rows=24, cols=80))
+    sandbox.pty.send_stdin(terminal.pid, b"echo is-$(sudo whoami); exit\n")
+    assert b"is-root" in b"".join(screen for _, _, screen in terminal)
 
 
 def test_standard_input(sandbox):
@@ -135,7 +142,6 @@ def test_terminal(sandbox):
     type_until(b"echo $WORD $TERM $PWD $(stty size)\n", b"hello xterm-256color /tmp 24 80")
     sandbox.pty.resize(terminal.pid, PtySize(rows=50, cols=132))
     type_until(b"stty size\n", b"50 132")
-    type_until(b"echo is-$(sudo whoami)\n", b"is-root")
     sandbox.pty.send_stdin(terminal.pid, b"sleep 600\n")
     wait_until(lambda: sleepers(sandbox) == 1)
     type_until(b"\x03", b"$ ")

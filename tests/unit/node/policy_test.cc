@@ -57,7 +57,6 @@ TEST(PodPolicy, RefusesByNameWhatItCannotHonour) {
     const char* container;
     const char* named;
   } cases[] = {
-      {R"("runtimeClassName": "gvisor",)", "", "spec.runtimeClassName"},
       {R"("nodeName": "other",)", "", "spec.nodeName"},
       {R"("securityContext": {"sysctls": [{}]},)", "", "securityContext.sysctls"},
       {R"("securityContext": {"supplementalGroups": [65536]},)", "", "supplementalGroups[0]"},

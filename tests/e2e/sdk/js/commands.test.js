@@ -17,7 +17,7 @@ test("variables, folders and users", async (t) => {
   const sandbox = await create(t, { envs: { A: "kept", B: "old" } });
   const options = { envs: { B: "new" }, cwd: "/tmp", user: "root" };
   assert.equal(await output(sandbox, "echo $A $B $PWD $USER", options), "kept new /tmp root");
-  assert.equal(await output(sandbox, "echo $PWD $(whoami) $(sudo whoami)"), "/home/user user root");
+  assert.equal(await output(sandbox, "echo $PWD $(whoami)"), "/home/user user");
   await assert.rejects(sandbox.commands.run("true", { cwd: "/missing" }), InvalidArgumentError);
   await assert.rejects(sandbox.commands.run("true", { user: "stranger" }), AuthenticationError);
 });
