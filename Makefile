@@ -5,7 +5,7 @@
 COMPILE := tools/cmake --build --preset release
 PROGRAMS := --target sandbar sandbar-agent sandbar-task-executor
 # These need none of the programs, and so are made while those compile.
-IMAGES := images/base/build build/share/sandbar/base.tar
+IMAGES := images/code-interpreter/build build/share/sandbar/code-interpreter.tar
 EXECUTOR_IMAGE := images/task-executor/build build/share/sandbar/task-executor.tar
 
 build: configure
@@ -46,6 +46,7 @@ bench: test-tools build
 	tools/isolated python3 -B bench/batches.py
 	tools/isolated python3 -B bench/upgrades.py
 	tools/isolated python3 -B bench/egress.py
+	tools/isolated python3 -B bench/interpreter.py
 
 bench-cluster: test-tools build
 	tools/with-cluster python3 bench/cluster.py $(ARGS)

@@ -61,6 +61,17 @@ class Client:
         data = (frame.get("event", {}).get("data", {}) for frame in connect_frames(stream))
         return first_output, b"".join(base64.b64decode(d.get("stdout", "")) for d in data).decode()
 
+    def run_code(self, sandbox: Sandbox, code: str) -> tuple[float, list[bytes]]:
+        """Gives the perf_counter() at the interpreter's first result, and all of its lines."""
+        body = json.dumps({"code": code}).encode()
+        headers = sandbox.agent_headers + "E2b-Sandbox-Port: 49999\r\n"
+        first_result, stream = 0.0, b""
+        for piece in self._request("POST /execute", headers, len(body), [body]):
+            stream += piece
+            if not first_result and b'"result"' in stream:
+                first_result = time.perf_counter()
+        return first_result, stream.splitlines()
+
     def upload(self, sandbox: Sandbox, path: str, size: int) -> None:
         headers = sandbox.agent_headers + "Content-Type: application/octet-stream\r\n"
         blocks = [b"x" * BLOCK] * (size // BLOCK)
@@ -151,11 +162,11 @@ class Server:
 
 
 @contextmanager
-def serving(data_dir: Path, pool: int) -> Iterator[Server]:
+def serving(data_dir: Path, pool: int, *more_flags: str) -> Iterator[Server]:
     """On leaving, removes all that the server made."""
     flags = ["--listen", "127.0.0.1:0", "--api-key", API_KEY, "--pool", str(pool)]
     command = [str(BIN / "sandbar"), "serve", "--data-dir", str(data_dir), "--log-level", "warn"]
-    process = subprocess.Popen(command + flags, stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen([*command, *flags, *more_flags], stdout=subprocess.PIPE, text=True)
     try:
         url = next((line for line in process.stdout or [] if "E2B_API_URL" in line), None)
         if url is None:
