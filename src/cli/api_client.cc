@@ -134,8 +134,15 @@ Task<Result<>> ApiClient::download(std::string target, Path file) {
 
 Task<Result<>> ApiClient::follow(std::string target,
                                  const std::function<Result<>(JsonView)>& each) {
+  CO_TRY(co_await stream("GET", std::move(target), "", each));
+  co_return fail(Code::kUnavailable, "the server ended the watch");
+}
+
+Task<Result<>> ApiClient::stream(std::string method, std::string target, std::string body,
+                                 const std::function<Result<>(JsonView)>& each) {
   CO_TRY_ASSIGN(const net::StreamPtr stream, co_await open());
-  net::Call call(*loop_, *stream, head("GET", target), 0);
+  net::Call call(*loop_, *stream, head(std::move(method), target), body.size());
+  if (!body.empty()) CO_TRY(co_await call.write(body));
   CO_TRY(co_await call.finish());
   CO_TRY_ASSIGN(const auto response, co_await call.response());
   if (response.status != 200) CO_TRY(co_await reply_to(call, response.status));
@@ -149,7 +156,7 @@ Task<Result<>> ApiClient::follow(std::string target,
       CO_TRY(each(line));
     }
   }
-  co_return fail(Code::kUnavailable, "the server ended the watch");
+  co_return Result<>();
 }
 
 }  // namespace sandbar::cli

@@ -24,6 +24,9 @@ class ApiClient {
   Task<Result<>> download(std::string target, Path file);
   // GETs a stream with one JSON value a line, until it ends or `each` fails.
   Task<Result<>> follow(std::string target, const std::function<Result<>(JsonView)>& each);
+  // The same for any request, but the stream's end is no failure.
+  Task<Result<>> stream(std::string method, std::string target, std::string body,
+                        const std::function<Result<>(JsonView)>& each);
 
  private:
   explicit ApiClient(net::Loop& loop) : loop_(&loop) {}

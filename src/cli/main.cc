@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/front.h"
+#include "cli/images.h"
 #include "node/node.h"
 
 namespace sandbar::cli {
@@ -112,6 +113,7 @@ int run_command_line(int argc, char** argv) {
   add(app, call, serve_command());
   add_object_commands(app, call);
   add_folder_commands(app, call);
+  for (const Command& command : image_commands()) add(app, call, command);
   add(app, call, controller_command());
   for (const Command& command : front_commands()) add(app, call, command);
   add(app, call, mounter_command());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/image_flags.h"
 #include "manager/keys.h"
 
 namespace sandbar::cli {
@@ -57,16 +58,21 @@ Result<> serve(ServeOptions& options) {
                 "--pool, --allow, --runtime and --gvisor-platform are for the embedded node, so "
                 "not for --kubeconfig");
   }
+  if (options.has_image_flags || options.interpreter_pool) {
+    return fail(Code::kInvalid,
+                "--interpreter-pool and the flags for images and registries are for the embedded "
+                "node, so not for --kubeconfig");
+  }
   TRY_ASSIGN(Fd listener, net::listen(*address));
   return run_role(cluster, std::bind_front(serve_cluster, std::cref(options), std::ref(listener)));
 }
 
-Result<> set_pool(ServeOptions& options, std::string_view text) {
+Result<> set_pool(std::optional<int>& pool, std::string_view text) {
   const auto size = parse_number<uint16_t>(text);
   if (!size || *size > kLargestBasePool) {
     return fail(Code::kInvalid, "{} is not from 0 to {}", quote(text), kLargestBasePool);
   }
-  options.pool = *size;
+  pool = *size;
   return {};
 }
 
@@ -109,7 +115,9 @@ Command serve_command() {
       flag("--data-dir", "Folder for all state", options->data_dir),
       std::move(key),
       {"--pool", "Sandboxes of `base` to keep warm (4 at first)",
-       std::bind_front(set_pool, std::ref(*options))},
+       std::bind_front(set_pool, std::ref(options->pool))},
+      {"--interpreter-pool", "The same for `code-interpreter-v1` (2, once it has been used)",
+       std::bind_front(set_pool, std::ref(options->interpreter_pool))},
       {"--allow", "Let pods break isolation with hostPath, privileged or hostNamespaces",
        std::bind_front(add_allowed, std::ref(*options))},
       flag("--runtime", "For pods that name none: native (the default), runc, gvisor or gvisor-net",
@@ -121,6 +129,8 @@ Command serve_command() {
            options->disk_reserve),
   };
   for (Flag& one : tls_flags(options->tls)) flags.push_back(std::move(one));
+  std::ranges::move(image_flags(options->images, options->has_image_flags),
+                    std::back_inserter(flags));
   // The roles' own commands explain the rest.
   for (auto more : {controller_flags(options->controller), api_flags(options->front),
                     gateway_flags(options->front)}) {

@@ -9,6 +9,7 @@
 #include "cli/data_dir.h"
 #include "cli/front.h"
 #include "cli/serve_ports.h"
+#include "node/images/image_options.h"
 
 // `sandbar serve`: every role in one process, on one thread.
 namespace sandbar::cli {
@@ -21,6 +22,9 @@ struct ServeOptions {
   ServeTls tls;
   // For the embedded node alone.
   std::optional<int> pool;
+  std::optional<int> interpreter_pool;
+  node::ImageOptions images;
+  bool has_image_flags = false;
   std::vector<std::string> allow;
   std::string runtime;
   std::string gvisor_platform;

@@ -7,6 +7,8 @@
 #include "cli/base_template.h"
 #include "cli/cluster_ports.h"
 #include "cli/console.h"
+#include "cli/image_flags.h"
+#include "cli/image_routes.h"
 #include "cli/images.h"
 #include "cli/process.h"
 #include "cli/serve.h"
@@ -34,12 +36,17 @@ Result<node::Options> node_options_of(const ServeOptions& options) {
   auto runtimes = node::oci::Runtimes::of(node::oci::find_programs(program_folder()),
                                           options.runtime, options.gvisor_platform);
   if (!runtimes) return runtimes.error().within("--runtime");
+  node::ImageOptions images = options.images;
+  TRY(read_image_environment(images));
+  const Path interpreter = program_folder().parent_path() / "share/sandbar/code-interpreter.tar";
+  if (std::filesystem::exists(interpreter)) images.archives.emplace(kInterpreterImage, interpreter);
   return node::Options{
       .agent = program_folder() / "sandbar-agent",
       .policy = {allows("hostPath"), allows("privileged"), allows("hostNamespaces")},
       .runtimes = std::move(*runtimes),
       .egress = options.controller.cluster.egress.site,
       .name_servers = options.controller.cluster.egress.name_servers,
+      .images = std::move(images),
       .disk_reserve = static_cast<uint64_t>(*reserve)};
 }
 
@@ -110,7 +117,10 @@ Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const 
                                  : Result<>();
       }};
   CO_TRY_ASSIGN(const auto store, open_embedded_store(loop, data_dir.store_file(), hooks));
-  if (common.dialects.kruise) CO_TRY(co_await ensure_base_template(*store, options.pool));
+  if (common.dialects.kruise) {
+    CO_TRY(co_await ensure_base_template(*store, options.pool));
+    CO_TRY(co_await ensure_interpreter_template(*store, options.interpreter_pool));
+  }
   CO_TRY_ASSIGN(Fd signal_fd, catch_stop_signals());
   CO_TRY_ASSIGN(net::AsyncFd signals, net::AsyncFd::adopt(loop, std::move(signal_fd)));
   OperatorPorts ports(loop, *store);
@@ -132,7 +142,9 @@ Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const 
   if (common.dialects.agentsandbox) dialects.push_back(agentsandbox::make_dialect(context));
   front_options.has_room = std::bind_front(&node::Node::has_room, node.get());
   Front front(context, front_options);
-  add_image_route(front.router(), loop, data_dir);
+  add_image_routes(front.router(), loop, data_dir, node->image_cache());
+  TaskGroup warmer;
+  if (common.dialects.kruise) warmer.spawn(warm_interpreter_once_used(loop, caches));
 
   co_await caches.wait_synced();
   for (const auto& dialect : dialects) {

@@ -1,5 +1,6 @@
 #include "manager/create_api.h"
 
+#include "manager/image_choice.h"
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/patch.h"
@@ -58,8 +59,7 @@ Task<Reply> CreateApi::create(bool v2, Request& request) {
 }
 
 Task<Result<ObjectPtr>> CreateApi::make(const Request& request, NewSandbox wanted) {
-  CO_TRY_ASSIGN(wanted.order.source,
-                co_await templates_.seek(request.principal, wanted.template_id));
+  CO_TRY(co_await choose_source(context_, templates_, request.principal, wanted));
   if (!request.principal.may_use(*wanted.order.source)) {
     wanted.order.ns = request.principal.team;
     wanted.order.source = co_await team_pools_.for_team(wanted.order.source, wanted.order.ns);
@@ -78,6 +78,7 @@ Task<Result<ObjectPtr>> CreateApi::make(const Request& request, NewSandbox wante
   CO_TRY(has_room_());
   ++creating_;
   const Subscription counted([this] { --creating_; });
+  CO_TRY(co_await await_image(context_, wanted));
   co_return co_await allocator_.claim(std::move(wanted.order));
 }
 

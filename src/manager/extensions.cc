@@ -37,13 +37,16 @@ Result<> read_cpu(StringMap& resources, const std::string& value) {
   return {};
 }
 
+Result<> read_memory(kruise::Order& order, const std::string& value) {
+  TRY_ASSIGN(const int64_t bytes, quantity_units(Json(value)));
+  if (bytes < int64_t{16} << 20U) return fail(Code::kInvalid, "must be at least 16Mi");
+  order.limits["memory"] = value;
+  order.anew = true;
+  return {};
+}
+
 Result<> read_image(std::string& image, const std::string& value) {
-  const auto fits = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("._-/:@").find(c) != std::string_view::npos;
-  };
-  if (value.empty() || value.size() > kLongestImageName || !std::ranges::all_of(value, fits)) {
-    return fail(Code::kInvalid, "{} is not the name of an image", quote(value));
-  }
+  TRY(check_image_name(value));
   image = value;
   return {};
 }
@@ -96,6 +99,7 @@ Result<> read_extension(NewSandbox& request, std::string_view name, const std::s
   if (name == "image") return read_image(order.image, value);
   if (name == "cpu-request") return read_cpu(order.requests, value);
   if (name == "cpu-limit") return read_cpu(order.limits, value);
+  if (name == "memory-limit") return read_memory(order, value);
   if (name == "claim-timeout-seconds") return read_wait(request.patience, value);
   if (name == "wait-ready-timeout-seconds") return read_wait(order.ready_time, value);
   // It sorts after reserve-failed-sandbox, and so has the last word.
@@ -113,6 +117,15 @@ Result<> read_extension(NewSandbox& request, std::string_view name, const std::s
 }
 
 }  // namespace
+
+Result<> check_image_name(std::string_view name) {
+  const auto fits = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("._-/:@").find(c) != std::string_view::npos;
+  };
+  if (!name.empty() && name.size() <= kLongestImageName && std::ranges::all_of(name, fits))
+    return {};
+  return fail(Code::kInvalid, "{} is not the name of an image", quote(name));
+}
 
 bool is_reserved_key(std::string_view key) {
   return key.starts_with(kruise::kPrefix) || key.starts_with(kruise::kE2bPrefix) ||

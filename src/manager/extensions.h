@@ -15,4 +15,7 @@ Result<> read_extensions(NewSandbox& request);
 // Makes labels of the "label:" keys, and annotations of the others.
 Result<> read_metadata_as_annotations(NewSandbox& request);
 
+// By its characters alone. Whoever pulls it reads it properly.
+Result<> check_image_name(std::string_view name);
+
 }  // namespace sandbar::manager

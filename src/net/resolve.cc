@@ -1,4 +1,6 @@
 // Alone in its file, so that a static program that never connects by name links no resolver.
+#include "net/resolve.h"
+
 #include <netdb.h>
 
 #include <array>
@@ -6,7 +8,6 @@
 
 #include "base/async.h"
 #include "base/text.h"
-#include "net/stream.h"
 
 namespace sandbar::net {
 namespace {
@@ -33,22 +34,27 @@ Result<IpAddresses> look_up(const std::string& host, int flags) {
 
 }  // namespace
 
-Task<Result<StreamPtr>> connect(Loop& loop, Address address) {
-  Result<IpAddresses> ips = look_up(address.host, AI_NUMERICHOST);
-  if (!ips) {
-    auto by_name = [host = address.host] { return look_up(host, 0); };
-    ips = co_await offload(loop, std::move(by_name));
-  }
-  if (!ips) co_return ips.error();
-  Result<StreamPtr> stream = fail(Code::kUnavailable, "{} has no address", quote(address.host));
-  for (const std::string& ip : *ips) {
-    address.host = ip;
+Task<Result<IpAddresses>> resolve(Loop& loop, std::string host) {
+  if (Result<IpAddresses> ips = look_up(host, AI_NUMERICHOST)) co_return ips;
+  auto by_name = [host] { return look_up(host, 0); };
+  co_return co_await offload(loop, std::move(by_name));
+}
+
+Task<Result<StreamPtr>> connect_to_any(Loop& loop, IpAddresses ips, uint16_t port) {
+  Result<StreamPtr> stream = fail(Code::kUnavailable, "the host has no address");
+  for (const std::string& ip : ips) {
+    const Address address{ip, port};
     Result<StreamPtr> attempt = co_await connect_to_ip(loop, address);
     if (attempt) co_return attempt;
     // A refusal says more than a family that this machine lacks.
     if (!stream.failed_with(Code::kRefused)) stream = std::move(attempt);
   }
   co_return stream;
+}
+
+Task<Result<StreamPtr>> connect(Loop& loop, Address address) {
+  CO_TRY_ASSIGN(IpAddresses ips, co_await resolve(loop, address.host));
+  co_return co_await connect_to_any(loop, std::move(ips), address.port);
 }
 
 }  // namespace sandbar::net

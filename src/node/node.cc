@@ -6,6 +6,8 @@
 
 #include "node/checkpoints/criu_tool.h"
 #include "node/checkpoints/node_states.h"
+#include "node/checkpoints/pins.h"
+#include "node/images/image_cache.h"
 #include "node/kernel/cgroups.h"
 #include "node/kernel/network.h"
 #include "node/kernel/process.h"
@@ -47,14 +49,12 @@ class Node::Impl final : public LocalVolumes {
         homes_(loop, launcher_, egress_, NodeDir(options.data_dir), std::move(cgroups),
                options.disk_reserve),
         driver_(options.runtimes, options.agent, NodeDir(options.data_dir).top()),
-        services_{loop,
-                  caches,
-                  launcher_,
-                  homes_,
-                  ImageStore(options.data_dir / "images"),
-                  options.data_dir / kVolumesFolder,
-                  options.policy,
-                  driver_},
+        images_(loop, options.data_dir / "images", options.images, options.disk_reserve,
+                std::bind_front(pinned_image_layers, options.data_dir),
+                &caches.of(kinds::secret())),
+        services_{loop,           caches,  launcher_,
+                  homes_,         images_, options.data_dir / kVolumesFolder,
+                  options.policy, driver_},
         claims_(loop, caches, services_.volumes),
         states_(services_, runners_, options.data_dir, options.disk_reserve, make_criu_tool()) {
     services_.states = &states_;
@@ -81,6 +81,7 @@ class Node::Impl final : public LocalVolumes {
     services_.caches.of(kinds::config_map());
     services_.caches.of(kinds::secret());
     pod_changes_ = services_.caches.of(kinds::pod()).listen(std::bind_front(&Impl::changed, this));
+    images_.begin();
     tasks_.spawn(settle());
     return {};
   }
@@ -89,6 +90,7 @@ class Node::Impl final : public LocalVolumes {
   Egress& egress() { return egress_; }
 
   PodStates* states() { return &states_; }
+  ImageCache& images() { return images_; }
 
   Task<Result<net::StreamPtr>> dial(std::string uid, uint16_t port) {
     const auto known = runners_.find(uid);
@@ -151,6 +153,7 @@ class Node::Impl final : public LocalVolumes {
   Egress egress_;
   Homes homes_;
   oci::Driver driver_;
+  ImageCache images_;
   Services services_;
   Claims claims_;
   std::map<std::string, Home> left_;  // By an earlier server, and not yet matched with a Pod.
@@ -205,6 +208,10 @@ LocalVolumes* Node::local_volumes() { return impl_.get(); }
 
 PodStates* Node::states() { return impl_->states(); }
 PodEgress* Node::egress() { return &impl_->egress(); }
+
+PodImages* Node::images() { return &impl_->images(); }
+
+ImageCache& Node::image_cache() { return impl_->images(); }
 
 Result<> reset(const Path& data_dir) {
   const NodeDir dir(real_path(data_dir));

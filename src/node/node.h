@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "net/loop.h"
+#include "node/images/image_options.h"
 #include "node/oci/runtimes.h"
 #include "node/policy.h"
 #include "plan/egress.h"
@@ -13,6 +14,8 @@
 
 namespace sandbar::node {
 
+class ImageCache;
+
 struct Options {
   Path data_dir;  // The node uses checkpoints/, images/, node/ and volumes/ in it.
   Path agent;     // The sandbar-agent program.
@@ -20,6 +23,7 @@ struct Options {
   oci::Runtimes runtimes;
   plan::EgressSite egress;
   std::vector<std::string> name_servers;       // Empty for the host's.
+  ImageOptions images;
   uint64_t disk_reserve = uint64_t{1} << 30U;  // No pod starts with fewer bytes free than this.
 };
 
@@ -39,6 +43,8 @@ class Node : public PodHost {
   LocalVolumes* local_volumes() override;
   PodStates* states() override;
   PodEgress* egress() override;
+  PodImages* images() override;
+  ImageCache& image_cache();
 
  private:
   class Impl;

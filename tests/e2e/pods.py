@@ -53,6 +53,11 @@ class Pod:
 
         return wait_until(reached, f"{name} to be {which}")
 
+    def failed_pull(self):
+        """Waits until the container's image could not be had, and returns why."""
+        wait_until(lambda: self.state("waiting")["reason"] == "ErrImagePull", "the pull to fail")
+        return self.state("waiting")["message"]
+
     def condition(self, kind):
         conditions = self.status.get("conditions", [])
         return any(one["type"] == kind and one["status"] == "True" for one in conditions)

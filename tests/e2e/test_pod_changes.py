@@ -72,8 +72,8 @@ def test_a_new_image_restarts_that_container_alone(server, name, tmp_path):
     assert second["imageID"] != first["imageID"]
     wait_until(lambda: pod.log().split() == ["debian", "busybox"])
 
-    edit(pod, image="missing")
-    assert pod.state("waiting")["reason"] == "ErrImagePull"
+    edit(pod, image="localhost/missing")
+    assert "localhost/missing" in pod.failed_pull()
     assert pod.status["phase"] == "Running"
     edit(pod, image=BASE_IMAGE)
     assert wait_for_run(pod, 2)["imageID"] == first["imageID"]

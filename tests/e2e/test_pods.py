@@ -69,9 +69,7 @@ def test_exit_codes_and_output_are_kept(pod):
 
 
 def test_what_cannot_start_says_why(server, pod, name):
-    waiting = pod(container(image="no/such-image")).state("waiting")
-    assert waiting["reason"] == "ErrImagePull"
-    assert "sandbar image import" in waiting["message"]
+    assert "Connection refused" in pod(container(image="localhost/absent")).failed_pull()
 
     ended = pod(container(command=["/no/such/program"])).state("terminated")
     assert (ended["reason"], ended["exitCode"]) == ("StartError", 128)

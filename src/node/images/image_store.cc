@@ -1,65 +1,16 @@
 #include "node/images/image_store.h"
 
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-
-#include "base/digest.h"
-#include "base/encoding.h"
-#include "base/json.h"
 #include "node/images/image_name.h"
 #include "node/images/layer_tree.h"
-#include "node/images/manifest.h"
-#include "node/images/unpack.h"
+#include "node/images/layers.h"
+#include "node/images/record.h"
 
-// The folder holds names/<hash of a name>, each a JSON record of all that find() gives;
-// layers/<chain id>; and, during an import, work/.
 namespace sandbar::node {
 namespace images {
 namespace {
-
-Path record_path(const Path& folder, std::string_view canonical) {
-  return folder / "names" / to_hex(sha256(canonical));
-}
-
-Image image_of(const Path& folder, JsonView record) {
-  const JsonView settings = record["settings"];
-  Image image{.id = record["id"].string(),
-              .env = settings["Env"].strings(),
-              .entrypoint = settings["Entrypoint"].strings(),
-              .cmd = settings["Cmd"].strings(),
-              .user = settings["User"].string(),
-              .workdir = settings["WorkingDir"].string()};
-  for (const JsonView layer : record["layers"].items()) {
-    image.layers.push_back(folder / "layers" / layer.text());
-  }
-  return image;
-}
-
-Source hashed(Source source, Sha256& hash) {
-  return [source = std::move(source), &hash] {
-    auto bytes = source();
-    if (bytes) hash.update(*bytes);
-    return bytes;
-  };
-}
-
-Result<> unpack_checked(Source stored, const LayerBlob& blob, const Path& root,
-                        std::span<const Path> lower, const ImageLimits& limits) {
-  Sha256 stored_hash;
-  Sha256 tar_hash;
-  const bool has_own_digest = !blob.digest.empty() && blob.digest != blob.diff_id;
-  if (has_own_digest) stored = hashed(std::move(stored), stored_hash);
-  const Source tar = hashed(decompress(std::ref(stored), limits.bytes), tar_hash);
-  TRY(unpack_layer(std::ref(tar), root, lower, limits));
-  // Digests cover the padding too.
-  TRY(drain(tar));
-  TRY(drain(stored));
-  if (has_own_digest) TRY(check_digest(blob.digest, as_digest(stored_hash.finish())));
-  return check_digest(blob.diff_id, as_digest(tar_hash.finish()));
-}
 
 // One import. It holds the folder's lock, and takes away what it has not published.
 class Import {
@@ -71,7 +22,7 @@ class Import {
     if (!lock_) return;
     std::error_code ignored;
     // Moved first, so that a crash in between leaves no part of a layer under its name.
-    for (const Path& name : drafts_) {
+    for (const std::string& name : drafts_) {
       std::filesystem::rename(folder_ / "layers" / name, work() / name, ignored);
     }
     std::filesystem::remove_all(work(), ignored);
@@ -97,35 +48,22 @@ class Import {
     const Meter unpacking = [&](double part) { report(opened + (part * (1 - opened))); };
     TRY_ASSIGN(const auto layers, add_layers(archive, manifest.layers, unpacking));
 
-    Json record;
-    place(record, {"name"}) = name;
-    place(record, {"id"}) = manifest.id;
-    place(record, {"layers"}) = json_of(layers);
-    for (const char* field : {"Env", "Entrypoint", "Cmd", "User", "WorkingDir"}) {
-      place(record, {"settings", field}) = JsonView(manifest.settings)[field].json();
-    }
-    TRY(publish(record_path(folder_, name), to_json(record)));
+    const Record record{.name = std::string(name),
+                        .image = image_of(folder_, manifest.id, manifest.settings, layers)};
+    TRY(publish(record_path(folder_, name), record.to_text()));
     report(1);
-    return image_of(folder_, record);
+    return record.image;
   }
 
  private:
   [[nodiscard]] Path work() const { return folder_ / "work"; }
 
   Result<> begin() {
-    TRY(make_dirs(folder_));
-    TRY_ASSIGN(Fd lock, open_file(folder_, O_RDONLY | O_DIRECTORY));
-    // Layers hold setuid programs that root owns.
-    if (::fchmod(lock.get(), 0700) != 0) return os_fail("close {} to others", folder_.native());
-    if (TEMP_FAILURE_RETRY(::flock(lock.get(), LOCK_EX)) != 0) {
-      return os_fail("lock {}", folder_.native());
-    }
-    lock_ = std::move(lock);
+    TRY_ASSIGN(lock_, lock_images(folder_));
     std::error_code error;
     std::filesystem::remove_all(work(), error);  // What a crash left.
     if (error) return from_errno(error.value(), "remove " + work().native());
-    for (const char* part : {"names", "layers", "work"}) TRY(make_dirs(folder_ / part));
-    return {};
+    return make_dirs(work());
   }
 
   // Unpacks the layers that are not here yet, and returns the names of those to stack.
@@ -139,43 +77,29 @@ class Import {
     for (const LayerBlob& blob : blobs) total += static_cast<double>(blob.member.size);
     double done = 0;
     std::vector<Path> stack;
-    std::string chain;
+    std::string name;
     for (const LayerBlob& blob : blobs) {
-      // A layer's form depends on those below it, and overlayfs refuses one folder twice.
-      chain = chain.empty() ? blob.diff_id : as_digest(sha256(chain + " " + blob.diff_id));
-      const Path name = cut(chain, ':').second;
+      name = layer_name(name, blob.diff_id);
       const auto size = static_cast<double>(blob.member.size);
       Path root = folder_ / "layers" / name;
       if (!stat_entry(AT_FDCWD, root)) {
         root = work() / name;
         drafts_.push_back(name);
         const Meter share = [&](double part) { meter((done + (part * size)) / total); };
-        auto made = unpack_checked(archive.stream(blob.member, share), blob, root, stack, limits_);
+        auto made = make_layer(archive.stream(blob.member, share), blob, root, stack, limits_);
         if (!made) return made.error().within("layer " + blob.diff_id);
       }
       done += size;
-      // Overlayfs pays no heed to the mark on a layer's root.
-      TRY_ASSIGN(const Fd top, open_folder(AT_FDCWD, root.native()));
-      if (is_opaque(top.get())) stack.clear();
-      stack.push_back(root);
+      TRY(stack_layer(stack, root));
     }
-    std::vector<std::string> names(stack.size());
-    std::ranges::transform(stack, names.begin(), [](const Path& root) { return root.filename(); });
-    return names;
+    return names_of(stack);
   }
 
   // Contents reach the disk before the layers' names, and those before the image's.
   Result<> publish(const Path& path, std::string_view record) {
     if (!drafts_.empty()) {
       ::unlink((work() / "archive").c_str());  // Not worth syncing.
-      if (::syncfs(lock_.get()) != 0) return os_fail("sync {}", folder_.native());
-      for (const Path& name : drafts_) {
-        std::error_code error;
-        std::filesystem::rename(work() / name, folder_ / "layers" / name, error);
-        if (error) return from_errno(error.value(), "move a layer into place");
-      }
-      TRY_ASSIGN(const Fd layers, open_folder(lock_.get(), std::string("layers")));
-      if (::fsync(layers.get()) != 0) return os_fail("sync {}", folder_.native());
+      TRY(publish_layers(folder_, work(), drafts_));
     }
     const auto is_recorded = [&] {
       const auto present = read_file(path);
@@ -190,7 +114,7 @@ class Import {
   Path folder_;
   ImageLimits limits_;
   Fd lock_;
-  std::vector<Path> drafts_;
+  std::vector<std::string> drafts_;
 };
 
 }  // namespace
@@ -198,16 +122,13 @@ class Import {
 
 Result<Image> ImageStore::find(std::string_view name) const {
   TRY_ASSIGN(const std::string canonical, images::canonical_name(name));
-  const Path path = images::record_path(folder_, canonical);
-  const auto text = read_file(path);
-  if (text.failed_with(Code::kNotFound)) {
+  const auto record = images::read_record(folder_, images::record_path(folder_, canonical));
+  if (record.failed_with(Code::kNotFound)) {
     return fail(Code::kNotFound, "image {} was not found: add it with `sandbar image import`",
                 quote(name));
   }
-  if (!text) return text.error();
-  const auto record = parse_json(*text);
-  if (!record) return fail(Code::kInternal, "{}: {}", path.native(), record.error().message);
-  return images::image_of(folder_, *record);
+  if (!record) return record.error();
+  return record->image;
 }
 
 Result<Image> ImageStore::import(std::string_view name, const Path& archive,

@@ -8,13 +8,6 @@
 namespace sandbar::node::images {
 namespace {
 
-constexpr int kMaxIndexDepth = 4;
-
-struct Document {
-  Json json;
-  std::string digest;
-};
-
 // One of the images that an archive lists.
 struct Listed {
   JsonView entry;
@@ -25,13 +18,9 @@ struct Listed {
 Result<Document> read_json(const ImageArchive& archive, std::string_view member,
                            std::string_view expected_digest = {}) {
   TRY_ASSIGN(const std::string text, archive.read_document(member));
-  std::string digest = as_digest(sha256(text));
-  if (auto checked = check_digest(expected_digest, digest); !checked) {
-    return checked.error().within(quote(member));
-  }
-  auto json = parse_json(text);
-  if (!json) return json.error().within(quote(member));
-  return Document{.json = std::move(*json), .digest = std::move(digest)};
+  auto document = parse_document(text, expected_digest);
+  if (!document) return document.error().within(quote(member));
+  return document;
 }
 
 Result<std::string> blob_name(std::string_view digest) {
@@ -42,15 +31,6 @@ Result<std::string> blob_name(std::string_view digest) {
 Result<Document> read_blob(const ImageArchive& archive, JsonView descriptor) {
   TRY_ASSIGN(const std::string member, blob_name(descriptor["digest"].text()));
   return read_json(archive, member, descriptor["digest"].text());
-}
-
-bool runs_here(JsonView platform) {
-  return platform["os"].text("linux") == "linux" &&
-         platform["architecture"].text(kArchitecture) == kArchitecture;
-}
-
-Error wrong_platform() {
-  return fail(Code::kUnsupported, "the archive has no image for linux/{}", kArchitecture);
 }
 
 Result<JsonView> choose(const std::vector<Listed>& images, std::string_view name) {
@@ -67,23 +47,6 @@ Result<JsonView> choose(const std::vector<Listed>& images, std::string_view name
   }
   return fail(Code::kInvalid, "the archive holds {} images, and none is called {}", images.size(),
               name);
-}
-
-Result<Manifest> assemble(const Document& config, std::vector<LayerBlob> layers) {
-  const JsonView fields(config.json);
-  if (!runs_here(fields)) return wrong_platform();
-  const JsonView diff_ids = fields["rootfs"]["diff_ids"];
-  if (layers.empty()) return fail(Code::kInvalid, "the image has no layers");
-  if (diff_ids.items().size() != layers.size()) {
-    return fail(Code::kInvalid, "the manifest has {} layers, and the configuration {}",
-                layers.size(), diff_ids.items().size());
-  }
-  for (size_t i = 0; i < layers.size(); ++i) {
-    layers[i].diff_id = diff_ids.at(i).string();
-    TRY(blob_name(layers[i].diff_id));
-  }
-  return Manifest{
-      .id = config.digest, .settings = Json(fields["config"].json()), .layers = std::move(layers)};
 }
 
 // Goes down from the layout's index, through those of platforms, to a manifest.
@@ -123,7 +86,7 @@ Result<Manifest> read_oci(const ImageArchive& archive, Document index, std::stri
     TRY_ASSIGN(const auto member, archive.find(blob));
     layers.push_back({.member = member, .digest = layer["digest"].string()});
   }
-  return assemble(config, std::move(layers));
+  return assemble_manifest(config, std::move(layers));
 }
 
 Result<Manifest> read_docker(const ImageArchive& archive, std::string_view name) {
@@ -148,10 +111,43 @@ Result<Manifest> read_docker(const ImageArchive& archive, std::string_view name)
     TRY_ASSIGN(const auto member, archive.find(layer.text()));
     layers.push_back({.member = member});
   }
-  return assemble(config, std::move(layers));
+  return assemble_manifest(config, std::move(layers));
 }
 
 }  // namespace
+
+bool runs_here(JsonView platform) {
+  return platform["os"].text("linux") == "linux" &&
+         platform["architecture"].text(kArchitecture) == kArchitecture;
+}
+
+Error wrong_platform() {
+  return fail(Code::kUnsupported, "it has no image for linux/{}", kArchitecture);
+}
+
+Result<Manifest> assemble_manifest(const Document& config, std::vector<LayerBlob> layers) {
+  const JsonView fields(config.json);
+  if (!runs_here(fields)) return wrong_platform();
+  const JsonView diff_ids = fields["rootfs"]["diff_ids"];
+  if (layers.empty()) return fail(Code::kInvalid, "the image has no layers");
+  if (diff_ids.items().size() != layers.size()) {
+    return fail(Code::kInvalid, "the manifest has {} layers, and the configuration {}",
+                layers.size(), diff_ids.items().size());
+  }
+  for (size_t i = 0; i < layers.size(); ++i) {
+    layers[i].diff_id = diff_ids.at(i).string();
+    TRY(blob_name(layers[i].diff_id));
+  }
+  return Manifest{
+      .id = config.digest, .settings = Json(fields["config"].json()), .layers = std::move(layers)};
+}
+
+Result<Document> parse_document(std::string_view text, std::string_view expected_digest) {
+  Document document{.digest = as_digest(sha256(text))};
+  TRY(check_digest(expected_digest, document.digest));
+  TRY_ASSIGN(document.json, parse_json(text));
+  return document;
+}
 
 Result<> check_digest(std::string_view expected, std::string_view actual) {
   if (expected.empty() || expected == actual) return {};

@@ -17,18 +17,33 @@ inline constexpr std::string_view kArchitecture = "arm64";
 #error "Sandbar runs on x86-64 and AArch64"
 #endif
 
+inline constexpr int kMaxIndexDepth = 4;
+
 struct LayerBlob {
   ImageArchive::Member member;
   std::string digest;   // Of the member as it is stored. Docker archives give none.
   std::string diff_id;  // Of the member uncompressed.
 };
 
-// What either kind of archive says of one image.
+// What an archive or a registry says of one image.
 struct Manifest {
   std::string id;
   Json settings;  // Env, Cmd and the like.
   std::vector<LayerBlob> layers;
 };
+
+struct Document {
+  Json json;
+  std::string digest;
+};
+
+// The digest is checked unless it is empty.
+Result<Document> parse_document(std::string_view text, std::string_view expected_digest);
+// Of a platform in an index, or of a configuration.
+bool runs_here(JsonView platform);
+Error wrong_platform();
+// Gives each layer its diff_id.
+Result<Manifest> assemble_manifest(const Document& config, std::vector<LayerBlob> layers);
 
 // Picks this machine's platform and, among several images, the one called `name` (canonical).
 // Checks the digests of all but the layers.

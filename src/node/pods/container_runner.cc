@@ -160,11 +160,13 @@ Task<> ContainerRunner::start_when_possible() {
     const Result<> started = co_await start(reason);
     pod_.starting = false;
     pod_.changed.notify();
-    if (started) co_return;
+    if (started) break;
+    if (image_.is_pulling()) delay = std::clamp<Duration>(delay, 250ms, 1s);
     state().state = waiting_state(reason, started.error().message);
     tried_ = true;
     co_await pause(delay, generation);
   }
+  image_.release();
 }
 
 Task<Result<>> ContainerRunner::start(std::string_view& reason) {
@@ -177,7 +179,7 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   SavedRoot root = root_for(services_, pod_, index_);
   reason = "ErrImagePull";
   if (root.image.id.empty()) {
-    CO_TRY_ASSIGN(root.image, services_.images.find(root.image_name));
+    CO_TRY_ASSIGN(root.image, image_.get(*pod, spec, reason));
   }
   reason = "CreateContainerError";
   if (!pod_.home.mounts) CO_TRY(co_await pod_.furnish());
@@ -400,7 +402,7 @@ Task<> ContainerRunner::pause(Duration delay, int64_t generation) {
     elapsed = true;
     pod_.changed.notify();
   });
-  while (!elapsed && !stopped_ && pod_.object->generation() == generation) {
+  while (!elapsed && !stopped_ && !image_.has_news() && pod_.object->generation() == generation) {
     co_await pod_.changed.wait();
   }
 }

@@ -5,6 +5,7 @@
 #include "node/launcher/run_record.h"
 #include "node/oci/driver.h"
 #include "node/oci/shim_client.h"
+#include "node/pods/container_image.h"
 #include "node/pods/homes.h"
 #include "node/pods/probes.h"
 #include "node/policy.h"
@@ -23,7 +24,7 @@ struct Services {
   Caches& caches;
   LauncherClient& launcher;
   Homes& homes;
-  ImageStore images;
+  ImageCache& images;
   Path volumes;
   Policy policy;
   oci::Driver& driver;
@@ -111,8 +112,8 @@ class ContainerRunner final : public Subject {
   Task<> probe_readiness();
   Task<> obey_deadline();
   void end_by(Time deadline, std::string why);
-  // Ends early once the container is stopped for good, or the pod's spec is newer than
-  // `generation`.
+  // Ends early once the container is stopped for good, its image has come, or the pod's spec is
+  // newer than `generation`.
   Task<> pause(Duration delay, int64_t generation);
   Task<Result<>> until_deadline();
 
@@ -127,7 +128,8 @@ class ContainerRunner final : public Subject {
   PodState& pod_;
   size_t index_;
   ObjectPtr spec_owner_;
-  JsonView spec_;                    // But for what wanted() says.
+  JsonView spec_;  // But for what wanted() says.
+  ContainerImage image_{services_.loop, services_.images, pod_.changed};
   std::optional<RunRecord> record_;  // Of a run whose end has not been noted.
   std::optional<net::AsyncFd> process_;
   oci::MuxPorts ports_;

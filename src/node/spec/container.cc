@@ -7,6 +7,7 @@
 #include "node/spec/capabilities.h"
 #include "node/spec/mounts.h"
 #include "node/spec/resources.h"
+#include "objects/image_pulls.h"
 #include "objects/pod.h"
 
 namespace sandbar::node {
@@ -163,6 +164,10 @@ Result<RunRequest> plan_container(JsonView container, const Image& image, const 
   TRY_ASSIGN(request.process, process_with(container, image, facts.pod, variables));
   TRY_ASSIGN(const Limits limits, limits_of(container));
   TRY_ASSIGN(request.mounts, plan_mounts(container, facts, variables, limits.memory_bytes));
+  if (request.agent && facts.pod.annotation(pod::kAgentOnlyAnnotation) == "true" &&
+      container["command"].items().empty()) {
+    request.process.command.clear();
+  }
   if (!request.agent && request.process.command.empty()) {
     return fail(Code::kInvalid, "neither the container nor its image has a command");
   }
