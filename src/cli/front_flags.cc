@@ -19,11 +19,11 @@ Result<> set_id_prefix(std::string& prefix, std::string_view text) {
   return {};
 }
 
-Result<> set_longest_timeout(Duration& longest, std::string_view text) {
+Result<> set_seconds(Duration& value, std::string_view text) {
   const int32_t seconds = parse_number<int32_t>(text).value_or(0);
   if (seconds < 1)
     return fail(Code::kInvalid, "{} is not a positive count of seconds", quote(text));
-  longest = std::chrono::seconds(seconds);
+  value = std::chrono::seconds(seconds);
   return {};
 }
 
@@ -61,7 +61,10 @@ std::vector<Flag> api_flags(FrontOptions& options) {
       flag("--e2b-domain", "The domain told to clients, instead of the one they asked at",
            api.domain),
       {"--e2b-max-timeout", "The longest timeout of a sandbox, in seconds (2592000)",
-       std::bind_front(set_longest_timeout, std::ref(api.longest_timeout))},
+       std::bind_front(set_seconds, std::ref(api.longest_timeout))},
+      {"--e2b-min-resume-timeout",
+       "The least timeout that OpenKruise's resume gives, in seconds (300)",
+       std::bind_front(set_seconds, std::ref(api.shortest_resume))},
       {"--short-sandbox-id-prefix", "What new sandboxes' ids begin with",
        std::bind_front(set_id_prefix, std::ref(api.id_prefix))},
       flag("--kruise-compat", "Answer as OpenKruise does outside /kruise/api too",

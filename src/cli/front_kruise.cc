@@ -1,9 +1,11 @@
 #include "cli/front_parts.h"
 #include "gateway/sandbox_routes.h"
 #include "manager/debug_route.h"
+#include "manager/fork_api.h"
 #include "manager/history_api.h"
 #include "manager/network_api.h"
 #include "manager/sandbox_api.h"
+#include "manager/snapshot_api.h"
 
 namespace sandbar::cli {
 
@@ -24,6 +26,8 @@ void add_kruise_front(const FrontSite& site) {
                                  *site.router);
   site.keep<manager::HistoryApi>(context, directory, *site.router);
   manager::add_debug_route(context, directory, *site.router);
+  site.keep<manager::SnapshotApi>(context, directory, *site.router);
+  site.keep<manager::ForkApi>(context, api, directory, *allocator, options.has_room, *site.router);
 }
 
 }  // namespace sandbar::cli

@@ -108,12 +108,11 @@ struct AbsentFeature {
   std::string_view harmless;
   Flag::Takes takes = Flag::Takes::kValue;
 };
-constexpr std::array<AbsentFeature, 16> kAbsentFeatures{{
+constexpr std::array<AbsentFeature, 15> kAbsentFeatures{{
     {"peer-selector memberlist-bind-port", "replicas need no contact with each other"},
     {"ext-proc-max-concurrency", "there is no Envoy; see --max-requests", "0"},
     {"sandbox-label-selector", "every Sandbox is served, or those of --sandbox-namespace"},
     {"enable-short-sandbox-id", "new ids are always short", "true", Flag::Takes::kSwitch},
-    {"e2b-min-resume-timeout", "this release has no pausing"},
     {"e2b-key-storage", "keys are kept in Secrets", "secret"},
     {"e2b-key-storage-disable-schema-auto-update", "there is no database", "false",
      Flag::Takes::kSwitch},

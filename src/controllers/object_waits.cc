@@ -32,13 +32,14 @@ Task<Result<ObjectPtr>> ObjectWaits::follow(ObjectPtr object, Test test) {
 }
 
 Task<Subscription> Locks::hold(std::string name) {
-  std::shared_ptr<Gate> gate = gates_[name].lock();
+  std::shared_ptr<Gate> gate = (*gates_)[name].lock();
   if (!gate) {
-    gate = std::shared_ptr<Gate>(new Gate(executor_, 1), [this, name](const Gate* unused) {
-      gates_.erase(name);
-      delete unused;
-    });
-    gates_[name] = gate;
+    gate =
+        std::shared_ptr<Gate>(new Gate(executor_, 1), [gates = gates_, name](const Gate* unused) {
+          gates->erase(name);
+          delete unused;
+        });
+    (*gates_)[name] = gate;
   }
   auto inside = std::make_shared<Subscription>(co_await gate->enter());
   co_return Subscription([gate, inside]() mutable { inside.reset(); });

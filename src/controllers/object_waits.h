@@ -29,7 +29,7 @@ class ObjectWaits {
   Subscription listening_;
 };
 
-// Lets one task at a time in for each name.
+// Lets one task at a time in for each name. Those tasks may be cancelled after it is destroyed.
 class Locks {
  public:
   explicit Locks(Executor& executor) : executor_(executor) {}
@@ -39,7 +39,8 @@ class Locks {
 
  private:
   Executor& executor_;
-  std::map<std::string, std::weak_ptr<Gate>> gates_;
+  using Gates = std::map<std::string, std::weak_ptr<Gate>>;
+  std::shared_ptr<Gates> gates_ = std::make_shared<Gates>();
 };
 
 }  // namespace sandbar

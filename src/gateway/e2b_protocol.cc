@@ -52,6 +52,14 @@ Result<> check_access(const net::RequestHead& request, const Route& route, uint1
               kTrafficTokenHeader, shown.empty() ? "missing" : "invalid");
 }
 
+// The agent answers a few requests without its token, and those must not cost a wake.
+bool may_wake(const net::RequestHead& request, const Route& route, uint16_t port, Time now) {
+  if (port != envd::kPort || route.access_token.empty()) return true;
+  if (secrets_equal(request.headers.get(envd::kTokenHeader), route.access_token)) return true;
+  const Result<net::SignedUrl> url = net::SignedUrl::of(request, now);
+  return url && url->signed_with(route.access_token);
+}
+
 }  // namespace
 
 net::Response for_any_origin(net::Response response) {
@@ -101,6 +109,15 @@ Task<std::optional<net::Response>> E2bProtocol::handle(net::Exchange& exchange) 
   }
   const Result<> allowed = check_access(request, *route, destination.port, executor_.now());
   if (!allowed) co_return net::error_response(allowed.error());
+  if (route->paused) {
+    Result<RoutePtr> awake = RoutePtr();
+    if (may_wake(request, *route, destination.port, executor_.now())) {
+      awake = co_await routes_.wake(destination.sandbox_id);
+    }
+    if (!awake) co_return net::error_response(503, awake.error().message);
+    if (!*awake) co_return bad_gateway(destination, Error{Code::kNotFound});
+    route = std::move(*awake);
+  }
 
   const Result<> forwarded = co_await carrier_.forward(exchange, std::move(request), route->pod,
                                                        destination.port, *route->ingress);
@@ -109,7 +126,8 @@ Task<std::optional<net::Response>> E2bProtocol::handle(net::Exchange& exchange) 
   if (error.code == Code::kExhausted) co_return net::error_response(503, error.message);
   if (error.code == Code::kForbidden) co_return net::error_response(error);
   // A sandbox that is killed under a request fails it in any number of ways.
-  const bool gone = routes_.find(destination.sandbox_id) == nullptr;
+  const RoutePtr now = routes_.find(destination.sandbox_id);
+  const bool gone = !now || now->paused;
   co_return bad_gateway(destination, gone ? Error{Code::kNotFound} : error);
 }
 

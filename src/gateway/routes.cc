@@ -6,6 +6,8 @@ Task<Result<RoutePtr>> Routes::seek(std::string id) { co_return find(id); }
 
 Task<bool> Routes::catch_up() { co_return false; }
 
+Task<Result<RoutePtr>> Routes::wake(std::string /*id*/) { co_return RoutePtr(); }
+
 RoutePtr AllRoutes::find(std::string_view id) const {
   for (const auto& source : sources_) {
     if (RoutePtr route = source->find(id)) return route;
@@ -24,6 +26,13 @@ Task<Result<RoutePtr>> AllRoutes::seek(std::string id) {
   for (const auto& source : sources_) {
     Result<RoutePtr> route = co_await source->seek(id);
     if (!route || *route) co_return route;
+  }
+  co_return RoutePtr();
+}
+
+Task<Result<RoutePtr>> AllRoutes::wake(std::string id) {
+  for (const auto& source : sources_) {
+    if (source->find(id)) co_return co_await source->wake(std::move(id));
   }
   co_return RoutePtr();
 }

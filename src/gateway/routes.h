@@ -19,11 +19,12 @@ struct Route {
   bool wants_jwt = false;     // An OpenKruise guard. Nothing can pass it here.
   bool upgrading = false;
   Result<Ingress> ingress;  // An error if its annotations were edited into nonsense.
+  bool paused = false;
 };
 
 using RoutePtr = std::shared_ptr<const Route>;
 
-// The sandboxes that take traffic: those that are claimed and running.
+// The sandboxes that take traffic: those that are claimed, and running or paused.
 class Routes {
  public:
   virtual ~Routes() = default;
@@ -38,6 +39,9 @@ class Routes {
   virtual Task<Result<RoutePtr>> seek(std::string id);
   // After find_if() has failed. Whether there are new routes to try.
   virtual Task<bool> catch_up();
+  // For a route that is paused, once the request's tokens have passed. Gives the route that it has
+  // when awake, or null if traffic does not wake it.
+  virtual Task<Result<RoutePtr>> wake(std::string id);
 };
 
 // Several sources, in the order added.
@@ -49,6 +53,7 @@ class AllRoutes final : public Routes {
   [[nodiscard]] RoutePtr find_if(const std::function<bool(const Route&)>& test) const override;
   Task<Result<RoutePtr>> seek(std::string id) override;
   Task<bool> catch_up() override;
+  Task<Result<RoutePtr>> wake(std::string id) override;
 
  private:
   std::vector<std::unique_ptr<Routes>> sources_;

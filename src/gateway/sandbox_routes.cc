@@ -6,8 +6,10 @@
 namespace sandbar::gateway {
 
 SandboxRoutes::SandboxRoutes(const Context& context, kruise::Directory& directory)
-    : vault_(context.vault),
+    : executor_(context.executor),
+      vault_(context.vault),
       directory_(directory),
+      pauses_(context),
       listening_(context.caches.of(kinds::sandbox())
                      .listen(std::bind_front(&SandboxRoutes::sandbox_changed, this))) {}
 
@@ -29,15 +31,40 @@ Task<Result<RoutePtr>> SandboxRoutes::seek(std::string id) {
   co_return find(id);
 }
 
+Task<Result<RoutePtr>> SandboxRoutes::wake(std::string id) {
+  const auto stays_paused = [](const Object& sandbox) {
+    return sandbox.spec()["paused"].flag() && !kruise::wakes_on_traffic(sandbox);
+  };
+  ObjectPtr sandbox = directory_.find(id);
+  // A manager may just have woken it.
+  if (sandbox && stays_paused(*sandbox) && second_looks_.book(executor_.now())) {
+    CO_TRY_ASSIGN(sandbox, co_await directory_.current(id));
+  }
+  if (!sandbox || stays_paused(*sandbox)) co_return RoutePtr();
+  CO_TRY_ASSIGN(const Subscription held, held_.enter(std::string(sandbox->uid())));
+  const Result<Duration> own = parse_duration(sandbox->annotation(kruise::kAutoResumeAnnotation));
+  const kruise::ResumeOrder order{
+      .lifetime = std::clamp(own ? *own : Duration(), kShortestWake, kruise::kLongestRetention),
+      .by_traffic = true};
+  const Result<ObjectPtr> awake = co_await pauses_.resume(sandbox, order);
+  if (!awake && !awake.failed_with(Code::kNotFound)) co_return awake.error();
+  const RoutePtr route = awake ? find(id) : nullptr;
+  co_return route && !route->paused ? route : nullptr;
+}
+
 void SandboxRoutes::sandbox_changed(const ObjectPtr& before, const ObjectPtr& after) {
   if (before) by_uid_.erase(std::string(before->uid()));
   // Its deadline needs no check here: the controller removes it then.
-  if (!after || kruise::state_of(*after, Time::min()) != kruise::State::kRunning) return;
-  by_uid_.emplace(after->uid(), std::make_shared<Route>(
-                                    Route{kruise::id_of(*after), pod_address_of(*after, vault_),
-                                          vault_.access_token(*after), vault_.traffic_token(*after),
-                                          after->annotation(kruise::kJwtAnnotation) == "true",
-                                          kruise::is_being_upgraded(*after), Ingress::of(*after)}));
+  if (!after || !kruise::is_alive(*after, Time::min())) return;
+  Route route{kruise::id_of(*after),
+              pod_address_of(*after, vault_),
+              vault_.access_token(*after),
+              vault_.traffic_token(*after),
+              after->annotation(kruise::kJwtAnnotation) == "true",
+              kruise::is_being_upgraded(*after),
+              Ingress::of(*after)};
+  route.paused = kruise::is_paused(*after);
+  by_uid_.emplace(after->uid(), std::make_shared<Route>(std::move(route)));
 }
 
 }  // namespace sandbar::gateway

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "controllers/agentsandbox/children.h"
 #include "controllers/pods.h"
+#include "controllers/restore.h"
 #include "objects/agentsandbox.h"
 
 namespace sandbar::gateway {
@@ -102,7 +103,8 @@ Result<ObjectPtr> SandboxWaker::sandbox_for(const RouterRequest& request) const 
 Result<ObjectPtr> SandboxWaker::pod_of(const Object& sandbox) const {
   ObjectPtr pod = pods_.find(asb::pod_key_of(sandbox));
   bool usable = pod && pod->controlled_by(sandbox) && !pod->deleting() &&
-                phase_of(*pod) == plan::Phase::kRunning && !asb::is_suspended(sandbox);
+                phase_of(*pod) == plan::Phase::kRunning && !asb::is_suspended(sandbox) &&
+                pause_stage_of(sandbox) == PauseStage::kAwake && !awaits_restore(*pod);
   // Only the controller knows that such a pod is to stay, and has its variables.
   if (usable &&
       (asb::idle_limit_of(sandbox) || !sandbox.annotation(asb::kHandedEnvAnnotation).empty())) {

@@ -1,6 +1,7 @@
 #include "manager/create_api.h"
 
 #include "manager/image_choice.h"
+#include "manager/pause_fields.h"
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/patch.h"
@@ -67,6 +68,7 @@ Task<Result<ObjectPtr>> CreateApi::make(const Request& request, NewSandbox wante
   if (const JsonView mounts = JsonView(request.body)["volumeMounts"]; !mounts.items().empty()) {
     CO_TRY(co_await volumes_.add_mounts(wanted.order, mounts.json()));
   }
+  CO_TRY(check_auto_pause(context_, wanted.order));
   if (creating_ >= kMostCreatesAtOnce) {
     co_return fail(Code::kExhausted, "{} sandboxes are being made already, which is the limit",
                    kMostCreatesAtOnce);

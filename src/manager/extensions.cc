@@ -4,6 +4,7 @@
 
 #include "objects/admission.h"
 #include "objects/kruise.h"
+#include "objects/kruise_pause.h"
 #include "objects/names.h"
 #include "objects/quantity.h"
 #include "objects/volume_mounts.h"
@@ -61,11 +62,13 @@ Result<> read_keep_failed_for(kruise::Order& order, std::string_view value) {
   return {};
 }
 
-// Empty if the extension is not among those that must wait for a later release.
-std::string_view missing_feature(std::string_view name) {
-  if (name == "reserve-paused-sandbox-duration") return "pausing";
-  if (name == "sandbox-name" || name == "sandbox-generate-name") return "clones";
-  return "";
+Result<> read_sandbox_name(kruise::Order& order, std::string_view value, bool is_stem) {
+  if (!order.name.empty()) return fail(Code::kInvalid, "cannot go with sandbox-generate-name");
+  if (is_stem && value.ends_with('-')) value.remove_suffix(1);
+  if (!is_dns_label(value)) return fail(Code::kInvalid, "{} cannot be a name", quote(value));
+  order.name = fmt::format("{}{}", value, is_stem ? "-" : "");
+  order.anew = true;
+  return {};
 }
 
 // Takes the csi-* keys out of the metadata. Both forms may be used at once.
@@ -102,6 +105,14 @@ Result<> read_extension(NewSandbox& request, std::string_view name, const std::s
   if (name == "memory-limit") return read_memory(order, value);
   if (name == "claim-timeout-seconds") return read_wait(request.patience, value);
   if (name == "wait-ready-timeout-seconds") return read_wait(order.ready_time, value);
+  if (name == "sandbox-name" || name == "sandbox-generate-name") {
+    return read_sandbox_name(order, value, name != "sandbox-name");
+  }
+  if (name == "reserve-paused-sandbox-duration") {
+    TRY(kruise::read_retention(value));
+    order.annotations[std::string(kruise::kRetentionAnnotation)] = value;
+    return {};
+  }
   // It sorts after reserve-failed-sandbox, and so has the last word.
   if (name == "reserve-failed-sandbox-for") return read_keep_failed_for(order, value);
   const std::map<std::string_view, bool*> switches{
@@ -142,9 +153,6 @@ Result<> read_extensions(NewSandbox& request) {
        entry = metadata.erase(entry)) {
     const std::string_view name = std::string_view(entry->first).substr(kruise::kE2bPrefix.size());
     const std::string field = "metadata: " + quote(entry->first);
-    if (const std::string_view feature = missing_feature(name); !feature.empty()) {
-      return not_supported(field, feature);
-    }
     if (auto read = read_extension(request, name, entry->second); !read) {
       return read.error().within(field);
     }
@@ -158,7 +166,7 @@ Result<> read_extensions(NewSandbox& request) {
   if (request.return_ip) order.annotations.emplace(kReturnIpKey, "true");
   if (!order.create_on_no_stock && order.anew) {
     return fail(Code::kInvalid,
-                "metadata: create-on-no-stock: cpuCount and memoryMB need a new sandbox");
+                "metadata: create-on-no-stock: a name, cpuCount and memoryMB need a new sandbox");
   }
   if (!request.skip_init) return {};
   if (!order.env.empty()) {

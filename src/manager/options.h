@@ -32,6 +32,7 @@ struct Options {
   bool check_keys = true;
   std::string domain;  // Told to clients. Empty for the one at which each reached us.
   Duration longest_timeout = 720h;
+  Duration shortest_resume = 300s;  // The least timeout that OpenKruise's resume gives.
   std::string id_prefix;
   VolumeOptions volumes;
   size_t team_pool_size = 2;

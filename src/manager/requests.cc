@@ -2,6 +2,7 @@
 
 #include "manager/extensions.h"
 #include "manager/network_api.h"
+#include "manager/pause_fields.h"
 #include "objects/admission.h"
 #include "objects/ingress.h"
 #include "objects/kruise.h"
@@ -57,10 +58,6 @@ bool asks(JsonView field) {
 }
 
 Result<> refuse_unsupported(JsonView body) {
-  for (const std::string_view field : {"autoPause", "autoResume", "pausedRetentionSeconds"}) {
-    if (asks(body[field])) return not_supported(field, "pausing");
-  }
-  if (!body["autoPauseMemory"].flag(true)) return not_supported("autoPauseMemory", "pausing");
   if (asks(body["iam"])) return not_supported("iam", "workload identities");
   for (const auto& [name, value] : body["network"].fields()) {
     const bool plain = name == "exposeLocalhostPorts" ? JsonView(value).flag() : !asks(value);
@@ -130,7 +127,7 @@ Result<> read_list_parameter(ListQuery& query, std::string_view name, const std:
       if (state != "running" && state != "paused") {
         return fail(Code::kInvalid, "{} is neither running nor paused", quote(state));
       }
-      query.running = query.running || state == "running";
+      (state == "running" ? query.running : query.paused) = true;
     }
   } else if (name == "metadata") {
     TRY_ASSIGN(StringMap pairs, read_metadata_filter(value));
@@ -188,6 +185,7 @@ Result<NewSandbox> read_new_sandbox(Json body, const Rules& rules) {
                                           rules.v2 || as_kruise ? 300s : 15s));
   TRY_ASSIGN(order.limits, read_limits(fields));
   order.anew = !order.limits.empty();
+  TRY(read_pause_fields(fields, rules.manner, order));
   TRY(read_extensions(request));
   if (as_kruise) TRY(read_metadata_as_annotations(request));
   return request;
@@ -206,8 +204,9 @@ std::string Position::to_token() const {
 }
 
 Result<ListQuery> read_list_query(const net::RequestHead& request, Manner manner) {
-  ListQuery query{.running = request.parameter("state").value_or("").empty(),
-                  .newest_first = manner == Manner::kE2b};
+  const bool any_state = request.parameter("state").value_or("").empty();
+  ListQuery query{
+      .running = any_state, .paused = any_state, .newest_first = manner == Manner::kE2b};
   for (const auto& [name, value] : request.query()) {
     if (value.empty()) continue;
     if (auto read = read_list_parameter(query, name, value, manner); !read) {

@@ -47,6 +47,7 @@ struct Position {
 
 struct ListQuery {
   bool running = true;
+  bool paused = true;
   StringMap metadata;
   std::string template_id;
   std::optional<Time> started_after;

@@ -3,15 +3,18 @@
 #include "controllers/agent.h"
 #include "controllers/kruise/blueprint.h"
 #include "manager/own_sandboxes.h"
+#include "manager/pause_fields.h"
 #include "net/http_client.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
+#include "objects/patch.h"
 
 namespace sandbar::manager {
 namespace {
 
 constexpr Duration kFarewellTime = 1s;
 constexpr int kMostConflicts = 8;
+constexpr int64_t kLongestRefreshSeconds = 3600;
 constexpr Duration kBrowserTime = 10s;
 constexpr size_t kMostBrowserReplyBytes = size_t{16} << 10U;
 
@@ -41,6 +44,7 @@ SandboxApi::SandboxApi(const Context& context, const Options& options, kruise::D
       has_room_(has_room),
       sandboxes_(context.caches.of(kinds::sandbox())),
       views_(context, options),
+      pauses_(context, options, directory, router),
       templates_(context),
       creates_(context, options, templates_, allocator, has_room, router),
       volume_api_(context, creates_.volumes(), router),
@@ -57,6 +61,8 @@ SandboxApi::SandboxApi(const Context& context, const Options& options, kruise::D
               bind_front(&SandboxApi::kill, this, kMostConflicts)});
   router.add(
       {"POST", "/sandboxes/*/timeout", Access::kKey, bind_front(&SandboxApi::set_timeout, this)});
+  router.add(
+      {"POST", "/sandboxes/*/refreshes", Access::kKey, bind_front(&SandboxApi::refresh, this)});
   router.add({"GET", "/browser/*/json/version", Access::kKey,
               bind_front(&SandboxApi::describe_browser, this)});
   router.add({"GET", "/api-keys/compatible", Access::kKey, show_sdk_key});
@@ -75,18 +81,18 @@ Task<Reply> SandboxApi::list(bool v2, Request& request) {
   const auto comes_before = [&query](const Position& a, const Position& b) {
     return query.newest_first ? b < a : a < b;
   };
+  if (!v2) query.paused = false;  // That route is older than pausing.
   const std::string ns = request.principal.admin ? "" : request.principal.team;
   const std::vector<ObjectPtr> all = co_await directory_.list(ns);
   const Time now = context_.executor.now();
   size_t total = 0;
   std::vector<std::pair<Position, ObjectPtr>> rest;
   for (const ObjectPtr& sandbox : all) {
-    if (!is_askers(*sandbox, request) ||
-        kruise::state_of(*sandbox, now) != kruise::State::kRunning ||
+    if (!is_askers(*sandbox, request) || !kruise::is_alive(*sandbox, now) ||
         !matches(*sandbox, query, request.manner)) {
       continue;
     }
-    ++total;
+    if (!kruise::is_paused(*sandbox)) ++total;
     Position position = position_of(*sandbox);
     if (query.after && !comes_before(*query.after, position)) continue;
     rest.emplace_back(std::move(position), sandbox);
@@ -116,7 +122,9 @@ Task<Result<ObjectPtr>> SandboxApi::find_running(const Request& request) {
 }
 
 Task<Reply> SandboxApi::get(Request& request) {
-  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_running(request));
+  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_own(directory_, request));
+  if (!kruise::is_alive(*sandbox, context_.executor.now()))
+    co_return no_such_sandbox(request.arguments.at(0));
   co_return views_.reply(200, views_.detail(*sandbox, request.manner), request);
 }
 
@@ -139,7 +147,8 @@ Task<Reply> SandboxApi::kill(int tries, Request& request) {
     }
     CO_TRY(marked);
   }
-  if (!ended && directory_.replicated() && !kruise::lacks_own_agent(*sandbox)) {
+  if (!ended && !kruise::is_paused(*sandbox) && directory_.replicated() &&
+      !kruise::lacks_own_agent(*sandbox)) {
     // Gateways keep its route until their watches tell them, and its pod may run for longer still.
     Json farewell = JsonObject{{"ended", true}};
     std::ignore = co_await with_timeout(
@@ -152,8 +161,22 @@ Task<Reply> SandboxApi::kill(int tries, Request& request) {
 
 Task<Reply> SandboxApi::connect(bool v2, Request& request) {
   const auto fallback = v2 ? std::optional<Duration>(300s) : std::nullopt;
-  CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await move_deadline(request, fallback, false));
-  co_return views_.reply(200, views_.connection(*sandbox, request.manner), request);
+  const Result<ObjectPtr> running = co_await move_deadline(request, fallback, false);
+  if (running.failed_with(Code::kNotFound)) co_return co_await pauses_.connect(request, fallback);
+  CO_TRY(running);
+  co_return views_.reply(200, views_.connection(**running, request.manner), request);
+}
+
+Task<Reply> SandboxApi::refresh(Request& request) {
+  CO_TRY(conform_state_request(request.body, "refresh"));
+  const int64_t seconds = JsonView(request.body)["duration"].integer();
+  if (seconds < 0 || seconds > kLongestRefreshSeconds) {
+    co_return fail(Code::kInvalid, "duration: must be from 0 to {}", kLongestRefreshSeconds);
+  }
+  request.body = JsonObject();
+  const std::optional<Duration> timeout = std::max<Duration>(std::chrono::seconds(seconds), 15s);
+  CO_TRY(co_await move_deadline(request, timeout, false));
+  co_return net::Response{.status = 204};
 }
 
 Task<Reply> SandboxApi::set_timeout(Request& request) {
@@ -171,12 +194,12 @@ Task<Result<ObjectPtr>> SandboxApi::move_deadline(Request& request,
   const Time deadline = context_.executor.now() + timeout;
   for (int attempt = 1;; ++attempt) {
     CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_running(request));
-    const Time present = time_of(sandbox->spec()["shutdownTime"]).value_or(Time::max());
+    const Time present = kruise::deadline_of(*sandbox).value_or(Time::max());
     if (!may_shorten && present >= deadline) co_return sandbox;
     // To OpenKruise, a sandbox with no end never gets one.
     if (request.manner == Manner::kKruise && present == Time::max()) co_return sandbox;
     Object changed = *sandbox;
-    place(changed.json(), {"spec", "shutdownTime"}) = kruise::format_deadline(deadline);
+    merge_patch(place(changed.json(), {"spec"}), kruise::deadline_patch(*sandbox, deadline));
     auto written = co_await sandboxes_.update(std::move(changed));
     if (!written.failed_with(Code::kConflict) || attempt == kMostConflicts) co_return written;
     CO_TRY(co_await sandboxes_.refresh(sandbox->key()));

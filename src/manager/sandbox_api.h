@@ -2,6 +2,7 @@
 
 #include "controllers/kruise/directory.h"
 #include "manager/create_api.h"
+#include "manager/pause_api.h"
 #include "manager/template_api.h"
 #include "manager/volume_api.h"
 
@@ -20,6 +21,7 @@ class SandboxApi {
   Task<Reply> kill(int tries, Request& request);
   Task<Reply> connect(bool v2, Request& request);
   Task<Reply> set_timeout(Request& request);
+  Task<Reply> refresh(Request& request);
   Task<Reply> describe_browser(Request& request);
 
   Task<Result<ObjectPtr>> find_running(const Request& request);
@@ -32,6 +34,7 @@ class SandboxApi {
   RoomCheck has_room_;
   Cache& sandboxes_;
   SandboxViews views_;
+  PauseApi pauses_;
   Templates templates_;
   CreateApi creates_;
   VolumeApi volume_api_;

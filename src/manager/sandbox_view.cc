@@ -4,8 +4,10 @@
 #include "controllers/kruise/blueprint.h"
 #include "manager/extensions.h"
 #include "manager/network_api.h"
+#include "manager/pause_fields.h"
 #include "objects/ingress.h"
 #include "objects/kruise.h"
+#include "objects/kruise_pause.h"
 #include "objects/quantity.h"
 #include "objects/volume_mounts.h"
 
@@ -55,7 +57,7 @@ Position position_of(const Object& sandbox) {
 }
 
 bool matches(const Object& sandbox, const ListQuery& query, Manner manner) {
-  if (!query.running) return false;
+  if (!(kruise::is_paused(sandbox) ? query.paused : query.running)) return false;
   if (!query.template_id.empty() && kruise::template_id_of(sandbox) != query.template_id) {
     return false;
   }
@@ -100,23 +102,19 @@ Json SandboxViews::connection(const Object& sandbox, Manner manner) const {
 
 Json SandboxViews::listed(const Object& sandbox, Manner manner) const {
   JsonObject view = identity(sandbox);
-  view["state"] = "running";
   view["startedAt"] = format_time(position_of(sandbox).started, 6);
-  const JsonView end = sandbox.spec()["shutdownTime"];
-  view["endAt"] = time_of(end) ? end.text() : kNever;
+  view["endAt"] = kNever;
+  show_state(view, sandbox, manner);
   view["metadata"] = json_of(metadata_of(sandbox, manner));
   const auto mounts = parse_json(sandbox.annotation(kVolumeMountsAnnotation));
   view["volumeMounts"] = mounts ? JsonView(*mounts).items() : JsonArray();
-  // The Python SDK needs these two, even as null.
-  view["pausedRetentionSeconds"] = nullptr;
-  view["expiresAt"] = nullptr;
   return view;
 }
 
 Json SandboxViews::detail(const Object& sandbox, Manner manner) const {
   Json view = listed(sandbox, manner);
   add_token(view, "envdAccessToken", vault_.access_token(sandbox));
-  place(view, {"lifecycle"}) = JsonObject{{"onTimeout", "kill"}, {"autoResume", false}};
+  place(view, {"lifecycle"}) = lifecycle_of(sandbox);
   place(view, {"network", "allowPublicTraffic"}) = vault_.traffic_token(sandbox).empty();
   describe_egress(sandbox, view);
   if (const auto ingress = Ingress::of(sandbox)) ingress->add_to_view(place(view, {"network"}));

@@ -2,6 +2,7 @@
 
 #include "controllers/kruise/set_controller.h"
 #include "manager/template_names.h"
+#include "objects/kruise_pause.h"
 #include "objects/names.h"
 #include "objects/sharing.h"
 
@@ -28,9 +29,16 @@ Templates::Templates(const Context& context)
       templates_(context.caches.of(kinds::sandbox_template())),
       sets_by_template_(sets_, kruise::referred_template),
       sets_by_name_(sets_, name_of),
-      templates_by_name_(templates_, name_of) {}
+      templates_by_name_(templates_, name_of),
+      templates_by_checkpoint_(templates_, [](const Object& one) {
+        return std::string(one.label(kruise::kCheckpointIdLabel));
+      }) {}
 
 Result<Key> Templates::locate(const Principal& principal, std::string_view id) const {
+  // OpenKruise's snapshots go by their checkpoints' ids.
+  for (const auto& [key, source] : templates_by_checkpoint_.find(id)) {
+    if (principal.may_use(*source) && find_at(key)) return key;
+  }
   const TemplateName wanted = TemplateName::of(id);
   // A manifest's name may have dots, which a built template's has not.
   const bool as_written =

@@ -49,6 +49,7 @@ class Templates {
   Index sets_by_template_;
   Index sets_by_name_;
   Index templates_by_name_;
+  Index templates_by_checkpoint_;
 };
 
 }  // namespace sandbar::manager

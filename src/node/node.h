@@ -22,7 +22,7 @@ struct Options {
   Policy policy;
   oci::Runtimes runtimes;
   plan::EgressSite egress;
-  std::vector<std::string> name_servers;       // Empty for the host's.
+  std::vector<std::string> name_servers;  // Empty for the host's.
   ImageOptions images;
   uint64_t disk_reserve = uint64_t{1} << 30U;  // No pod starts with fewer bytes free than this.
 };

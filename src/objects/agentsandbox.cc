@@ -2,6 +2,7 @@
 
 #include "base/envd.h"
 #include "objects/patch.h"
+#include "objects/pause.h"
 #include "objects/pod.h"
 
 namespace sandbar::agentsandbox {
@@ -62,6 +63,10 @@ Result<> check_options(const Object& object) {
   if (const JsonView idle = option_of(object, kIdleOption);
       idle.present() && !idle_limit_of(object)) {
     return bad_option(kIdleOption, idle, "a duration from 1s to a year, such as 10m");
+  }
+  if (const JsonView level = option_of(object, kPauseLevelAnnotation);
+      level.present() && !read_levels(level.text(), Keep::kFreeze)) {
+    return bad_option(kPauseLevelAnnotation, level, "freeze, filesystem, memory or stop");
   }
   for (const std::string_view name : {kRecreateOption, kWarmEnvOption}) {
     const JsonView value = option_of(object, name);

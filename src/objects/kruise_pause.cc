@@ -82,6 +82,11 @@ bool is_paused(const Object& sandbox) {
          status["pause"]["failure"]["generation"].integer(-1) != sandbox.generation();
 }
 
+bool is_alive(const Object& sandbox, Time now) {
+  const State state = state_of(sandbox, now);
+  return state == State::kRunning || state == State::kPaused;
+}
+
 PauseRecord pause_record_of(const Object& sandbox) {
   PauseRecord record = PauseRecord::of(sandbox);
   if (record.stage != PauseStage::kAwake) return record;

@@ -40,6 +40,8 @@ std::optional<Duration> retention_of(const Object& sandbox);
 
 // From when it is asked to pause, unless that has failed, until it is awake again.
 bool is_paused(const Object& sandbox);
+// Running or paused, as its owner sees it.
+bool is_alive(const Object& sandbox, Time now);
 // With what OpenKruise's own controller left, which is only a phase.
 PauseRecord pause_record_of(const Object& sandbox);
 // What its next pause is to keep, as read_levels() takes it.

@@ -4,6 +4,7 @@
 #include "objects/kruise.h"
 #include "objects/opensandbox.h"
 #include "objects/patch.h"
+#include "objects/pause.h"
 #include "objects/pod.h"
 #include "objects/schema.h"
 
@@ -179,12 +180,20 @@ Result<> check_batch(const Object& batch) { return check_batch_with(batch, Rigou
 Result<> check_pool(const Object& pool) { return check_pool_with(pool, Rigour::kShape); }
 
 Result<> admit(const Kind& kind, Object& object, const Object* before) {
-  if (&kind == &snapshot_kind()) return not_supported("kind", "snapshots");
+  if (&kind == &snapshot_kind()) {
+    if (before == nullptr || before->spec().json() == object.spec().json()) return {};
+    return fail(Code::kInvalid, "spec: cannot change; make another SandboxSnapshot");
+  }
   if (&kind == &pool_kind()) {
     TRY(restart_config_of(object));
     return check_pool_with(object, Rigour::kEveryField);
   }
-  if (object.spec()["pause"].flag()) return not_supported("spec.pause", "pausing");
+  if (object.spec()["pause"].flag() && object.spec()["replicas"].integer() != 1) {
+    return fail(Code::kInvalid, "spec.pause: only a batch with 1 replica can pause");
+  }
+  if (object.metadata()["annotations"][kPauseLevelAnnotation].text("filesystem") != "filesystem") {
+    return fail(Code::kInvalid, "{}: a batch's pause keeps its filesystem", kPauseLevelAnnotation);
+  }
   // Most writes are the controller's, to annotations.
   if (before != nullptr && before->spec().json() == object.spec().json()) {
     return check_annotation_room(object);

@@ -210,8 +210,7 @@ def test_what_cannot_be_done_is_refused_or_shown(endpoint, batches, name):
         ("Pool", {"template": PLAIN, "capacitySpec": capacity(3, 2, 0, 9)}, blocked, "bufferMin"),
         ("BatchSandbox", {"template": PLAIN, "shardPatches": bad_patch}, blocked, "its name"),
         ("BatchSandbox", {"poolRef": name, "replicas": 9000}, blocked, "annotations"),
-        ("BatchSandbox", {"poolRef": name, "pause": True}, "PauseFailed", "pausing"),
-        ("SandboxSnapshot", {"sandboxName": name}, "Failed", "snapshots"),
+        ("BatchSandbox", {"poolRef": name, "pause": True, "replicas": 2}, "PauseFailed", "1 rep"),
     ]
     for number, (kind, spec, condition, why) in enumerate(cases):
         if endpoint.on_cluster:

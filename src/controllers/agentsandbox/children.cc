@@ -6,6 +6,7 @@
 #include "base/runtime_protocol.h"
 #include "controllers/agent.h"
 #include "controllers/pods.h"
+#include "controllers/restore.h"
 #include "objects/agentsandbox.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
@@ -15,7 +16,8 @@ namespace {
 
 bool is_reserved_on_pods(std::string_view key) {
   return key.starts_with("agents.x-k8s.io/") || key.starts_with("extensions.agents.x-k8s.io/") ||
-         key == "opentelemetry.io/trace-context" || key == pod::kAgentAnnotation;
+         key == "opentelemetry.io/trace-context" || key == pod::kAgentAnnotation ||
+         key == state::kRestoreAnnotation || key == state::kRestoreLevelAnnotation;
 }
 
 // The pod records the keys that were copied, so that one which leaves the template leaves the pod.
@@ -137,7 +139,14 @@ Object make_pod(const Object& sandbox, const Context& context) {
   Json& spec = place(pod.json(), {"spec"});
   spec = sandbox.spec()["podTemplate"]["spec"].json();
   attach_volume_claims(spec, sandbox, sandbox.spec()["volumeClaimTemplates"]);
-  const std::string_view agent = agent_container_of(sandbox, context.pods.agent_by_default());
+  Origin origin{PauseRecord::of(sandbox).checkpoint, resumes_cold(sandbox)};
+  if (origin.checkpoint.empty()) origin = Origin::in(sandbox.spec()["podTemplate"]["metadata"]);
+  start_from(pod, origin, context.pods);
+  // On a cluster it is the agent that freezes, saves and restores.
+  const bool keeps_state = !origin.checkpoint.empty() ||
+                           option_of(sandbox, kPauseLevelAnnotation).text("stop") != "stop";
+  const std::string_view agent =
+      agent_container_of(sandbox, keeps_state || context.pods.agent_by_default());
   if (agent.empty()) return pod;
   const JsonView port = option_of(sandbox, kRuntimePortOption);
   turn_runtime_on(spec, agent, port.text(runtime_protocol::kGatewayOnly));

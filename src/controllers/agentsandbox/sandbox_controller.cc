@@ -3,6 +3,7 @@
 #include "controllers/agentsandbox/blueprint.h"
 #include "controllers/agentsandbox/children.h"
 #include "controllers/pods.h"
+#include "controllers/restore.h"
 #include "objects/agentsandbox.h"
 
 namespace sandbar::agentsandbox {
@@ -17,6 +18,16 @@ plan::Life life_of(const Object& sandbox) {
           .durable = true,
           .retained = sandbox.spec()["shutdownPolicy"].text() != "Delete",
           .suspended = is_suspended(sandbox)};
+}
+
+// Upstream's suspension only removes the pod. With a level, it is a pause like any other.
+bool keeps_state(const Object& sandbox, const Findings& found) {
+  if (found.pause.stage != PauseStage::kAwake) return true;
+  const ObjectPtr& pod = found.pod;
+  return is_suspended(sandbox) &&
+         option_of(sandbox, kPauseLevelAnnotation).text("stop") != "stop" && pod &&
+         pod->controlled_by(sandbox) && !pod->deleting() &&
+         phase_of(*pod) == plan::Phase::kRunning && !awaits_restore(*pod);
 }
 
 Task<Result<ObjectPtr>> read_if_present(Cache& cache, Key key) {
@@ -59,6 +70,11 @@ SandboxController::SandboxController(const Context& context, HandedEnv& env)
       services_(children_of_kind(context.caches, service_kind())),
       volume_claims_(children_of_kind(context.caches, kinds::volume_claim())),
       pods_by_owner_(pods_, [](const Object& pod) { return pod.controller()["uid"].string(); }),
+      keeper_(context, 'a', pods_),
+      collector_(context, keeper_.prefix(),
+                 {{&template_kind(), ""},
+                  {&sandbox_kind(), ""},
+                  {&kinds::pod(), std::string(kNameHashLabel)}}),
       queue_(context.executor, "agentsandbox sandbox",
              context.settings.workers_for(sandbox_kind(), kSandboxWorkers),
              std::bind_front(&SandboxController::reconcile, this)) {
@@ -100,7 +116,7 @@ Task<Result<>> SandboxController::reconcile(Key key) {
   }
   if (life.deadline) queue_.add_at(key, *life.deadline);
 
-  Findings found;
+  Findings found{.pause = PauseRecord::of(*sandbox)};
   const Result<> outcome = co_await provide(sandbox, found);
   if (outcome.failed_with(Code::kConflict)) co_return outcome;
   if (!outcome) {
@@ -112,6 +128,7 @@ Task<Result<>> SandboxController::reconcile(Key key) {
   }
   Json status =
       sandbox_status(*sandbox, found, context_.settings.cluster_domain, context_.executor.now());
+  found.pause.write_to(status);
   const auto written = co_await sandboxes_.set_status(sandbox, std::move(status));
   if (written.failed_with(Code::kNotFound)) co_return Result<>();
   CO_TRY(written);
@@ -162,8 +179,11 @@ Task<Result<>> SandboxController::provide(ObjectPtr sandbox, Findings& found) {
     }
     CO_TRY(co_await keep_child(volume_claims_, claim, sandbox, nullptr));
   }
-  CO_TRY(co_await provide_pod(sandbox, found));
+  Task<Result<>> pod =
+      keeps_state(*sandbox, found) ? pause_or_resume(sandbox, found) : provide_pod(sandbox, found);
+  CO_TRY(co_await pod);
   CO_TRY(co_await provide_service(sandbox, found));
+  if (found.pause.stage != PauseStage::kAwake) co_return Result<>();
   co_return co_await env_.ensure(sandbox);
 }
 
@@ -196,6 +216,7 @@ Task<Result<>> SandboxController::provide_pod(ObjectPtr sandbox, Findings& found
     life.evicted = found.pod_is_replaced && old_enough <= now;
     if (found.pod_is_replaced && !life.evicted) queue_.add_at(sandbox->key(), old_enough);
   }
+  if (!life.suspended) found.pause.failure.reset();
   const plan::LifePlan next = plan::plan_life(life, now);
   if (next.remove_pod) {
     if (found.pod->deleting()) co_return Result<>();
@@ -210,6 +231,43 @@ Task<Result<>> SandboxController::provide_pod(ObjectPtr sandbox, Findings& found
   }
   if (life.suspended) co_return Result<>();
   CO_TRY_ASSIGN(found.pod, co_await keep_child(pods_, found.pod, sandbox, copy_pod_metadata));
+  co_return co_await restore(sandbox, found);
+}
+
+Task<Result<>> SandboxController::restore(ObjectPtr sandbox, Findings& found) {
+  if (!awaits_restore(*found.pod)) co_return Result<>();
+  const Origin origin = Origin::in(found.pod->metadata());
+  CO_TRY(co_await restore_once(context_, pods_, found.pod,
+                               address_of_pod(*found.pod, *sandbox, context_.vault),
+                               origin.checkpoint));
+  if (ObjectPtr noted = pods_.find(found.pod->key())) found.pod = std::move(noted);
+  co_return Result<>();
+}
+
+Task<Result<>> SandboxController::pause_or_resume(ObjectPtr sandbox, Findings& found) {
+  Sleeper sleeper{.object = sandbox, .record = found.pause};
+  if (is_suspended(*sandbox))
+    sleeper.levels = option_of(*sandbox, kPauseLevelAnnotation).text("stop");
+  if (found.pod && found.pod->controlled_by(*sandbox)) {
+    Result<> restored;
+    if (found.pause.stage == PauseStage::kRestoring) restored = co_await restore(sandbox, found);
+    if (!restored && is_passing(restored.error())) co_return restored;
+    sleeper.pod = found.pod;
+    sleeper.address = address_of_pod(*found.pod, *sandbox, context_.vault);
+    sleeper.usable = condition_holds(found.pod->status(), "Ready") && !awaits_restore(*found.pod);
+    sleeper.trouble = restored ? container_trouble(*found.pod) : restored.error().message;
+  }
+  PauseOutcome outcome = co_await keeper_.step(std::move(sleeper));
+  found.pause = std::move(outcome.record);
+  if (outcome.again) queue_.add_at(sandbox->key(), *outcome.again);
+  if (outcome.act == plan::PauseStep::Act::kRemovePod) {
+    DeleteOptions options;
+    if (found.pause.kept != Keep::kNothing) options.grace_seconds = 1;
+    CO_TRY(co_await pods_.remove(found.pod, std::move(options)));
+  } else if (outcome.act == plan::PauseStep::Act::kCreatePod) {
+    CO_TRY_ASSIGN(found.pod, co_await create_or_read(pods_, make_pod(*sandbox, context_)));
+    CO_TRY(check_ownership(*found.pod, *sandbox));
+  }
   co_return Result<>();
 }
 

@@ -4,6 +4,8 @@
 
 #include "controllers/agentsandbox/handed_env.h"
 #include "controllers/agentsandbox/status.h"
+#include "controllers/checkpoint_collector.h"
+#include "controllers/keeper.h"
 #include "plan/lifecycle.h"
 #include "store/index.h"
 #include "store/work_queue.h"
@@ -15,7 +17,10 @@ namespace sandbar::agentsandbox {
 class SandboxController {
  public:
   SandboxController(const Context& context, HandedEnv& env);
-  void start() { queue_.start(); }
+  void start() {
+    queue_.start();
+    collector_.start();
+  }
 
  private:
   void child_changed(const ObjectPtr& before, const ObjectPtr& after);
@@ -24,6 +29,8 @@ class SandboxController {
   // Each fills in its part of `found`.
   Task<Result<>> provide(ObjectPtr sandbox, Findings& found);
   Task<Result<>> provide_pod(ObjectPtr sandbox, Findings& found);
+  Task<Result<>> pause_or_resume(ObjectPtr sandbox, Findings& found);
+  Task<Result<>> restore(ObjectPtr sandbox, Findings& found);
   Task<Result<>> provide_service(ObjectPtr sandbox, Findings& found);
   // Null if there is none.
   Task<Result<ObjectPtr>> find_pod(ObjectPtr sandbox);
@@ -37,6 +44,8 @@ class SandboxController {
   Cache& services_;
   Cache& volume_claims_;
   Index pods_by_owner_;
+  Keeper keeper_;
+  CheckpointCollector collector_;
   WorkQueue queue_;
   std::vector<Subscription> listening_;
 };

@@ -2,6 +2,7 @@
 
 #include "controllers/agentsandbox/claim_rules.h"
 #include "controllers/pods.h"
+#include "controllers/restore.h"
 #include "objects/agentsandbox.h"
 
 namespace sandbar::agentsandbox {
@@ -72,6 +73,12 @@ Verdict suspension_of(const Object& sandbox, const Findings& found) {
     return {"Unknown", "PodStateUnknown",
             "Pod state is unknown. Sandbox suspension cannot be confirmed"};
   }
+  if (found.pause.stage == PauseStage::kFrozen || found.pause.stage == PauseStage::kMoving) {
+    return {"True", "PodFrozen", "Pod has been frozen. Sandbox is suspended"};
+  }
+  if (found.pause.failure && found.pause.stage < PauseStage::kReleasing) {
+    return {"False", "CheckpointFailed", found.pause.failure->message};
+  }
   if (!found.pod) return {"True", "PodTerminated", "Pod has been terminated. Sandbox is suspended"};
   if (!found.pod->controlled_by(sandbox)) {
     return {"False", "PodNotOwned",
@@ -123,7 +130,13 @@ Verdict readiness_of(const Object& sandbox, const Object* pod, const Findings& f
   if (found.refusal) return {"False", found.refusal->reason, found.refusal->message};
   if (is_suspended(sandbox)) {
     return {"False", "SandboxSuspended",
-            found.pod ? "Sandbox is suspending" : "Sandbox is suspended"};
+            found.pod && found.pause.stage != PauseStage::kFrozen ? "Sandbox is suspending"
+                                                                  : "Sandbox is suspended"};
+  }
+  if (found.pause.stage != PauseStage::kAwake || (pod != nullptr && awaits_restore(*pod))) {
+    return {"False", "DependenciesNotReady",
+            found.pause.failure ? "Sandbox could not resume: " + found.pause.failure->message
+                                : "Sandbox is resuming"};
   }
   if (const auto ending = ending_of(pod, found)) return {"False", ending->reason, ending->message};
   Verdict verdict = pod_readiness_of(pod);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "objects/object.h"
+#include "objects/pause.h"
 
 // Upstream's conditions, reasons and messages.
 namespace sandbar::agentsandbox {
@@ -27,6 +28,7 @@ struct Findings {
   ObjectPtr pod;  // Its own, or another's that has its name.
   ObjectPtr service;
   std::optional<Refusal> refusal;
+  PauseRecord pause;
   bool pod_is_known = true;
   bool pod_is_replaced = false;  // It was evicted, and its end is not the Sandbox's.
 };

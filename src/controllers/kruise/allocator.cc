@@ -188,7 +188,10 @@ Task<Result<ObjectPtr>> Allocator::create(const Order& order, Json blueprint) {
   }
   CO_TRY(sign_over(fresh, order, context_, picker_.name()));
   const Subscription turn = co_await writes_.enter();
-  if (const std::string_view key = order.repeat_key(); !key.empty()) {
+  if (!order.name.empty()) {
+    place(fresh.json(), {"metadata", order.name.ends_with('-') ? "generateName" : "name"}) =
+        order.name;
+  } else if (const std::string_view key = order.repeat_key(); !key.empty()) {
     // Under a name that a repeat on another replica would choose too.
     Object named = fresh;
     place(named.json(), {"metadata", "name"}) =

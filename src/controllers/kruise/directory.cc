@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "objects/kruise.h"
+#include "objects/kruise_pause.h"
 #include "objects/names.h"
 
 namespace sandbar::kruise {
@@ -163,7 +164,7 @@ Task<bool> Directory::catch_up() {
   const std::optional<Listing> stored = co_await list_claimed("", catch_ups_);
   if (!stored) co_return false;
   for (const ObjectPtr& sandbox : stored->items) {
-    if (state_of(*sandbox, Time::min()) != State::kRunning || has_news_of(long_id(*sandbox))) {
+    if (!is_alive(*sandbox, Time::min()) || has_news_of(long_id(*sandbox))) {
       continue;
     }
     const auto kept = co_await with_timeout(context_.executor, kReadTime, "read a sandbox",

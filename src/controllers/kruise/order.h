@@ -13,6 +13,7 @@ struct Order {
   ObjectPtr source;  // A SandboxSet, or a SandboxTemplate.
   std::string ns;    // Where the sandbox is to be, if not beside its source. It is then made anew.
   std::string owner;
+  std::string name;  // Or, if it ends in '-', what its name begins with. It is then made anew.
   Quota quota;
   std::optional<std::string> id_prefix;  // With one, even empty, it gets an E2B id.
   StringMap labels;

@@ -62,12 +62,11 @@ Task<Result<>> BatchController::attend(Look& look) {
     }
     if (life.deadline) books_.queues.batches.add_at(batch->key(), *life.deadline);
 
-    // Upstream paused it, and a pod made from its template would lack its files.
-    if (batch->status()["phase"].text() == "Paused") {
-      if (batch->spec()["pause"].flag(true)) co_return Result<>();
-      const Condition refusal{"ResumeFailed", true, "Unsupported",
-                              "spec.pause: this release does not support resuming"};
-      co_return co_await write_status(look, status_with(*batch, refusal, now));
+    if (BatchPauser::concerns(*batch)) {
+      CO_TRY_ASSIGN(const bool ends_here, co_await pauser_.step(look.view));
+      if (pause_stage_of(*batch) >= PauseStage::kReleasing && view.wanted() == 0)
+        board_.forget(batch->key());
+      if (ends_here) co_return Result<>();
     }
     if (!view.annotations_check) {
       const Trouble malformed{"MalformedAnnotation", view.annotations_check.error().message};

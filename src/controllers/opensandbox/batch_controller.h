@@ -1,5 +1,6 @@
 #pragma once
 
+#include "controllers/opensandbox/batch_pause.h"
 #include "controllers/opensandbox/batch_status.h"
 
 namespace sandbar::opensandbox {
@@ -8,8 +9,8 @@ namespace sandbar::opensandbox {
 // annotations, then its status.
 class BatchController {
  public:
-  BatchController(const Context& context, Books& books)
-      : context_(context), books_(books), board_(context, books) {}
+  BatchController(const Context& context, Books& books, Keeper& keeper)
+      : context_(context), books_(books), board_(context, books), pauser_(context, books, keeper) {}
 
   Task<Result<>> reconcile(Key key);
 
@@ -44,6 +45,7 @@ class BatchController {
   Context context_;
   Books& books_;
   TaskBoard board_;
+  BatchPauser pauser_;
 };
 
 }  // namespace sandbar::opensandbox

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "controllers/opensandbox/batch_pause.h"
 #include "controllers/opensandbox/pool_status.h"
 
 namespace sandbar::opensandbox {
@@ -100,7 +101,6 @@ Json batch_status_of(const Object& batch, const Findings& findings, Time now) {
   std::string_view phase = ready > 0 ? "Succeed" : "Pending";
   if (!troubles.empty()) phase = "Failed";
   place(status, {"phase"}) = phase;
-  const bool pause = batch.spec()["pause"].flag();
   if (batch.spec()["pause"].present())
     place(status, {"pauseObservedGeneration"}) = batch.generation();
   const std::string& waiting = findings.pool_trouble.message;
@@ -109,18 +109,21 @@ Json batch_status_of(const Object& batch, const Findings& findings, Time now) {
       Condition{"Progressing", phase == "Pending" || !waiting.empty(), "Creating",
                 waiting.empty() ? "no pod is ready" : "its pool's pods fail: " + waiting},
       condition_of("PodFailed", worst_of(troubles)),
-      Condition{"PauseFailed", pause, "Unsupported",
-                "spec.pause: this release does not support pausing"},
-      condition_of(kBlockedCondition, findings.blockage),
-      loss_of(batch, findings.losses)};
+      condition_of(kBlockedCondition, findings.blockage), loss_of(batch, findings.losses)};
   set_conditions(status, batch.status(), conditions, now);
+  if (batch.status()["pause"].present()) show_pause(status, batch, PauseRecord::of(batch), now);
+  return status;
+}
+
+Json status_as_it_is(const Object& batch) {
+  Json status = batch.status()["replicas"].present() ? batch.status().json() : zero_counts();
+  place(status, {"observedGeneration"}) = batch.generation();
+  if (!JsonView(status)["phase"].present()) place(status, {"phase"}) = "Pending";
   return status;
 }
 
 Json status_with(const Object& batch, const Condition& condition, Time now) {
-  Json status = batch.status()["replicas"].present() ? batch.status().json() : zero_counts();
-  place(status, {"observedGeneration"}) = batch.generation();
-  if (!JsonView(status)["phase"].present()) place(status, {"phase"}) = "Pending";
+  Json status = status_as_it_is(batch);
   set_condition(status, condition, now);
   return status;
 }

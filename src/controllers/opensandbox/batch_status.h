@@ -18,7 +18,9 @@ struct Findings {
 
 Json batch_status_of(const Object& batch, const Findings& findings, Time now);
 
-// The status as it is, but for one more condition.
+// With all that its schema requires.
+Json status_as_it_is(const Object& batch);
+// The same, but for one more condition.
 Json status_with(const Object& batch, const Condition& condition, Time now);
 
 // For the annotation. An index that has no address has an empty one, unless no later index has a

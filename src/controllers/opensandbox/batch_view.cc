@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "objects/names.h"
+#include "objects/pause.h"
 
 namespace sandbar::opensandbox {
 namespace {
@@ -37,6 +38,8 @@ BatchView::BatchView(ObjectPtr batch, const BatchView* earlier)
     if (pod == kVacant || pod == kRetired || allocation.released.contains(pod)) continue;
     if (!is_dns_subdomain(pod) || !listed_.insert(pod).second) pod = kVacant;
   }
+  const PauseStage stage = pause_stage_of(*object);
+  is_stored_ = stage == PauseStage::kReleasing || stage == PauseStage::kStored;
   holder = object->uid();
   if (receipt && receipt->moves != 0) holder += fmt::format(".{}", receipt->moves);
   pool = {std::string(object->ns()), receipt ? receipt->pool : object->spec()["poolRef"].string()};
@@ -60,7 +63,7 @@ Result<> BatchView::read_annotations() {
 }
 
 size_t BatchView::wanted() const {
-  if (object->deleting() || is_moving()) return 0;
+  if (object->deleting() || is_moving() || is_stored_) return 0;
   return std::clamp<int64_t>(object->spec()["replicas"].integer(), 0, kMostPods);
 }
 

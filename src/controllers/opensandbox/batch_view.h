@@ -30,7 +30,7 @@ class BatchView {
   BatchView(const BatchView&) = delete;
   BatchView& operator=(const BatchView&) = delete;
 
-  // How many indexes should have a pod. None while it is deleted, or leaves its pool for another.
+  // How many indexes should have a pod. None while it is deleted or paused, or leaves its pool.
   [[nodiscard]] size_t wanted() const;
   [[nodiscard]] bool is_moving() const;
   // Whether it names the pod, and has not said that it is released.
@@ -56,6 +56,7 @@ class BatchView {
   Result<> read_annotations();
 
   std::unordered_set<std::string_view> listed_;
+  bool is_stored_ = false;
 };
 
 using BatchViewPtr = std::shared_ptr<const BatchView>;

@@ -3,6 +3,7 @@
 #include "controllers/opensandbox/batch_controller.h"
 #include "controllers/opensandbox/pool_controller.h"
 #include "controllers/opensandbox/recycler.h"
+#include "controllers/opensandbox/restorer.h"
 #include "controllers/opensandbox/snapshot_controller.h"
 
 namespace sandbar::opensandbox {
@@ -35,15 +36,18 @@ class OpenSandboxDialect final : public Dialect {
                  context.settings.workers_for(batch_kind(), kBatchWorkers),
                  reconciler_of(&recycler_)}},
         books_(context, queues_),
+        keeper_(context, 'o', books_.batch_pods),
         pools_(context, books_),
-        batches_(context, books_),
+        batches_(context, books_, keeper_),
         recycler_(context, books_),
-        snapshots_(context) {}
+        restorer_(context, books_),
+        snapshots_(context, books_, keeper_) {}
 
   void start() override {
     queues_.pools.start();
     queues_.batches.start();
     queues_.holdings.start();
+    restorer_.start();
     snapshots_.start();
   }
 
@@ -51,9 +55,11 @@ class OpenSandboxDialect final : public Dialect {
   // Their tasks are cancelled last, which touches nothing below.
   Queues queues_;
   Books books_;
+  Keeper keeper_;
   PoolController pools_;
   BatchController batches_;
   Recycler recycler_;
+  Restorer restorer_;
   SnapshotController snapshots_;
 };
 

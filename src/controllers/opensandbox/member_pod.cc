@@ -8,6 +8,7 @@
 #include "base/task_protocol.h"
 #include "controllers/agent.h"
 #include "controllers/pods.h"
+#include "controllers/restore.h"
 #include "objects/opensandbox.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
@@ -43,6 +44,21 @@ Trouble trouble_of(JsonView status) {
   return {};
 }
 
+// Leaves each container the image that is under a snapshot's.
+Origin take_origin(Json& spec, JsonView metadata) {
+  Origin origin = Origin::in(metadata);
+  for (Json& container : place_array(spec, {"containers"})) {
+    const std::string named = JsonView(container)["image"].string();
+    const auto [checkpoint, image] = split_checkpoint_image(named);
+    if (checkpoint.empty()) continue;
+    if (origin.checkpoint.empty()) origin.checkpoint = checkpoint;
+    place(container, {"image"}) = image;
+  }
+  // An executor's processes would still be those of another pod's tasks.
+  origin.files_only = true;
+  return origin;
+}
+
 }  // namespace
 
 Object make_member_pod(const Context& context, const Object& owner, std::string name,
@@ -56,9 +72,14 @@ Object make_member_pod(const Context& context, const Object& owner, std::string 
   Json& spec = place(pod.json(), {"spec"});
   spec = source["spec"].json();
 
+  const Origin origin = take_origin(spec, source["metadata"]);
+  start_from(pod, origin, context.pods);
+
   const bool has_executor = !executor_in(source["spec"]).empty();
   const std::string_view agent = source["metadata"]["annotations"][pod::kAgentAnnotation].text(
-      needs_executor && !has_executor ? source["spec"]["containers"].at(0)["name"].text() : "");
+      (needs_executor && !has_executor) || awaits_restore(pod)
+          ? source["spec"]["containers"].at(0)["name"].text()
+          : "");
   const std::string key_digest = to_hex(sha256(task_key_of(pod, context.vault)));
   for (const std::string_view list : {"containers", "initContainers"}) {
     if (JsonView(spec)[list].items().empty()) continue;
@@ -87,8 +108,13 @@ PodFacts::PodFacts(const Object& pod) {
   placed = !ip.empty() || !pod.spec()["nodeName"].text().empty();
   finished = phase == "Succeeded" || phase == "Failed";
   lost = pod.deleting() || was_evicted(pod);
-  ready = !lost && phase == "Running" && condition_holds(status, "Ready");
+  const bool bare = awaits_restore(pod);
+  ready = !lost && phase == "Running" && condition_holds(status, "Ready") && !bare;
   if (!ready) trouble = trouble_of(status);
+  if (const std::string_view why = pod.annotation(kRestoreFailureAnnotation);
+      bare && !why.empty()) {
+    trouble = {"RestoreFailed", std::string(why)};
+  }
   if (trouble.message.size() > kMostTroubleBytes) {
     trouble.message = to_valid_utf8(trouble.message.substr(0, kMostTroubleBytes));
   }
@@ -99,7 +125,7 @@ PodFacts::PodFacts(const Object& pod) {
     for (const JsonView container : status[list].items()) {
       if (!executor.empty() && container["name"].text() != executor) continue;
       executor_restarts += container["restartCount"].integer();
-      takes_tasks |= !ip.empty() && container["state"]["running"].present();
+      takes_tasks |= !bare && !ip.empty() && container["state"]["running"].present();
     }
   }
 }

@@ -7,6 +7,9 @@
 // The pods of pools and batches: how they are made, and what is read from them.
 namespace sandbar::opensandbox {
 
+// On a pod: why it cannot be given its checkpoint's files.
+inline constexpr std::string_view kRestoreFailureAnnotation = "sandbar.dev/restore-failure";
+
 // `needs_executor` gives a template that has no executor the agent, in its first container.
 Object make_member_pod(const Context& context, const Object& owner, std::string name,
                        JsonView source, bool needs_executor);

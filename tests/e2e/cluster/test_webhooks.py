@@ -37,9 +37,9 @@ def test_a_set_gets_its_defaults_and_a_warning(charts, cluster, name):
         ("SandboxSet", {"replicas": -1, "template": tiny_pod_template()}, "spec.replicas"),
         ("SandboxTemplate", {"template": {"spec": {"containers": []}}}, "at least one"),
         ("SandboxClaim", {"templateName": "base", "claimTimeout": "soon"}, "spec.claimTimeout"),
-        ("Sandbox", {"paused": True, "template": tiny_pod_template()}, "spec.paused"),
+        ("Sandbox", {"template": {"spec": {"containers": []}}}, "at least one"),
         ("SandboxUpdateOps", {"selector": {}}, "spec.selector: it is empty"),
-        ("Checkpoint", {"sandboxName": "any"}, "does not support"),
+        ("Checkpoint", {"sandboxName": "any", "ttlAfterFinished": "soon"}, "spec.ttlAfterFinished"),
     ],
 )
 def test_what_is_wrong_is_named(charts, cluster, name, kind, spec, cause):

@@ -104,9 +104,6 @@ def test_a_bad_field(endpoint, running, fields, status, fragment):
 @pytest.mark.parametrize(
     "fields",
     [
-        {"autoPause": True},
-        {"autoResume": {"enabled": True}},
-        {"pausedRetentionSeconds": 60},
         {"iam": {"tokens": {"t": {"audience": "a", "tokenType": "JWT-SVID"}}}},
         {"network": {"egressProxy": {"address": "proxy.test:1080"}}},
         {"fieldOfALaterSdk": 1},
@@ -122,10 +119,6 @@ def test_a_field_that_is_not_served_is_refused_by_name(endpoint, running, fields
 @pytest.mark.parametrize(
     "route",
     [
-        "POST /sandboxes/{}/pause",
-        "POST /sandboxes/{}/fork",
-        "POST /sandboxes/{}/snapshots",
-        "PUT /sandboxes/{}/paused-retention",
         "POST /secrets",
         "POST /v3/templates",
         "GET /nowhere",

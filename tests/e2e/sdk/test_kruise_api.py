@@ -73,7 +73,9 @@ def check_the_browser_handshake(endpoint, sandbox):
     assert reply == {"Browser": "B", "webSocketDebuggerUrl": address}
 
 
-@pytest.mark.parametrize("extension", ["csi-volume-name", "sandbox-name", "no-such-thing"])
+@pytest.mark.parametrize(
+    "extension", ["csi-volume-name", "reserve-paused-sandbox-duration", "no-such-thing"]
+)
 def test_an_extension_that_cannot_be_honoured_is_named(options, extension):
     with pytest.raises(SandboxException, match=f"400.*{extension}"):
         Sandbox.create(metadata={EXTENSION + extension: "x"}, **options)

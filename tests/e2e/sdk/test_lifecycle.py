@@ -132,8 +132,8 @@ def test_refusals_reach_the_caller():
         Sandbox.create(api_key="e2b_" + "0" * 40)
     with pytest.raises(SandboxException, match=r"404.*no-such-template"):
         Sandbox.create("no-such-template")
-    with pytest.raises(SandboxException, match="autoPause"):
-        Sandbox.create(lifecycle={"on_timeout": "pause"})
+    with pytest.raises(SandboxException, match="pausedRetentionSeconds"):
+        Sandbox.create(lifecycle={"on_timeout": "pause", "paused_retention": 60})
 
 
 def test_the_async_sdk():

@@ -61,7 +61,7 @@ TEST(Admission, NamesTheFieldThatIsWrong) {
       {box, "metadata: {namespace: a--b}", "metadata.namespace"},
       {box, "metadata: {labels: {a: 'b c'}}", "metadata.labels"},
       {box, "spec: {shutdownTime: tomorrow}", "spec.shutdownTime: \"tomorrow\" is not an RFC 3339"},
-      {box, "spec: {paused: true}", "spec.paused: this release does not support"},
+      {box, "spec: {pauseStrategy: {type: Hibernate}, persistentContents: [ip]}", "keep the ip"},
       {claim, "spec: {claimTimeout: 10ms}", "spec.claimTimeout: must be at least 1s"},
       {claim, "spec: {ttlAfterCompleted: 1d}", "spec.ttlAfterCompleted"},
       {claim, "spec: {labels: {agents.kruise.io/sandbox-id: x}}", "reserved"},

@@ -32,6 +32,9 @@ class PaperNode final : public PodHost {
     co_return net::StreamPtr(std::make_unique<Agent>(inits[pod.uid].emplace_back()));
   }
 
+  PodStates* states() override { return pod_states; }
+
+  PodStates* pod_states = nullptr;
   std::map<std::string, std::deque<std::string>> inits;  // Whole requests, by pod uid.
   Duration start_time = kStartTime;
   std::set<std::string> deaf;  // Pod uids.

@@ -283,7 +283,7 @@ TEST_F(Batches, RefusalsNameTheField) {
       {own + "replicas: -1", "spec.replicas"},
       {own + "replicas: 10001", "spec.replicas"},
       {"poolRef: a-pool-with-a-name, replicas: 9000", "annotations"},
-      {own + "pause: true", "pausing"},
+      {own + "pause: true, replicas: 2", "1 replica"},
       {own + "shardPatches: {}", "spec.shardPatches: must be a list"},
       {own + "shardPatches: [{}, {spec: {containers: [{image: x}]}}]",
        "spec.shardPatches[1]: spec: containers"},
@@ -297,8 +297,6 @@ TEST_F(Batches, RefusalsNameTheField) {
   for (const auto& [spec, why] : cases) {
     EXPECT_TRUE(fails(try_create(manifest(batch_kind(), "a", spec)), Code::kInvalid, why)) << spec;
   }
-  EXPECT_TRUE(fails(try_create(manifest(snapshot_kind(), "a", "sandboxName: a")), Code::kInvalid,
-                    "snapshots"));
 }
 
 }  // namespace

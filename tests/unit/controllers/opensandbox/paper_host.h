@@ -69,6 +69,9 @@ class PaperHost final : public PodHost {
     queue_.add(pod.key());
   }
 
+  PodStates* states() override { return pod_states; }
+
+  PodStates* pod_states = nullptr;
   Duration start_time = 10ms;
   bool upstream_executor = false;  // No owners, and no waiting for a change.
   std::optional<std::string> forged_answer;

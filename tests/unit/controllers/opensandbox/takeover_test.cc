@@ -114,13 +114,21 @@ TEST_F(Takeover, FindsTasksOnWhicheverPodsTheyWerePut) {
   EXPECT_TRUE(tasks_on("pool-p0").contains("a-2"));
 }
 
-TEST_F(Takeover, MakesNoPodForABatchThatWasPaused) {
+TEST_F(Takeover, ResumesABatchFromTheImagesOfItsSnapshot) {
   leave_batch("a", "pause: false, " + pod_template(), {});
   set_status(batch_kind(), "a", with(*batch("a"), "status: {phase: Paused}").status().json());
   restart();
   run();
   EXPECT_FALSE(pod("a-0"));
-  EXPECT_TRUE(mentions(condition(batch("a"), "ResumeFailed"), "does not support"));
+  EXPECT_TRUE(mentions(condition(batch("a"), "ResumeFailed"), "SnapshotNotFound"));
+  leader.reset();
+  create(manifest(snapshot_kind(), "a-pause", "sandboxName: a"));
+  set_status(snapshot_kind(), "a-pause",
+             yaml("{phase: Succeed, containers: [{containerName: main, imageUri: pushed}]}"));
+  restart();
+  run();
+  ASSERT_TRUE(pod("a-0"));
+  EXPECT_EQ(pod("a-0")->spec()["containers"].at(0)["image"].text(), "pushed");
 }
 
 }  // namespace
