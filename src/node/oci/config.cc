@@ -93,6 +93,23 @@ JsonArray mounts_config(const RunRequest& request, bool gvisor) {
   return mounts;
 }
 
+// gVisor does not survive meeting the cgroup's limit, and each of its processes takes several of the
+// host's threads. With this a fork fails first.
+JsonArray gvisor_limits(const std::vector<Cgroup>& cgroups) {
+  constexpr int64_t kOwnThreads = 32;
+  constexpr int64_t kThreadsForEach = 4;
+  JsonArray limits;
+  for (const Cgroup& cgroup : cgroups) {
+    for (const auto& write : cgroup.writes) {
+      if (write.file != "pids.max") continue;
+      const int64_t threads = parse_number<int64_t>(write.value).value_or(0);
+      const int64_t most = std::max(kThreadsForEach, (threads - kOwnThreads) / kThreadsForEach);
+      limits.emplace_back(JsonObject{{"type", "RLIMIT_NPROC"}, {"soft", most}, {"hard", most}});
+    }
+  }
+  return limits;
+}
+
 // Under gVisor the only way in is the mux, so each container has the agent or its relay.
 std::vector<std::string> first_command(const RunRequest& request, bool gvisor) {
   const ProcessSpec& process = request.process;
@@ -158,7 +175,9 @@ JsonObject container_config(const RunRequest& request, const Account& account) {
       {"process", process_config(process, account)},
       {"mounts", mounts_config(request, gvisor)},
       {"linux", linux_config(request, gvisor)}};
-  if (gvisor) config["hostname"] = request.hostname;
+  if (!gvisor) return config;
+  config["hostname"] = request.hostname;
+  place(config["process"], {"rlimits"}) = gvisor_limits(request.cgroups);
   return config;
 }
 
