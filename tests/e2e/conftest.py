@@ -37,7 +37,8 @@ def pytest_addoption(parser):
 
 def belongs(test, mode):
     fixtures = set(test.fixturenames)
-    if test.config.getoption("runtime").startswith("gvisor") and test.get_closest_marker("setuid"):
+    gvisor = test.config.getoption("runtime").startswith("gvisor")
+    if gvisor and test.get_closest_marker("beyond_gvisor"):
         return False
     if "charts" in fixtures:
         return mode == "charts"

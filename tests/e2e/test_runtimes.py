@@ -23,6 +23,15 @@ from pods import (
 
 each_runtime = pytest.mark.parametrize("runtime", ["runc", "gvisor"])
 
+FORK_TO_THE_LIMIT = """
+import os
+gate, keeper = os.pipe()
+for _ in range(200):
+    if os.fork() == 0:
+        os.close(keeper)
+        os._exit(len(os.read(gate, 1)))
+"""
+
 
 def page_of(server, sandbox, port, path="/"):
     return httpx.get(f"{server.url}/kruise/{sandbox.sandbox_id}/{port}{path}")
@@ -37,7 +46,7 @@ def host_users(server):
 @each_runtime
 def test_a_sandbox_is_limited_outlives_its_server_and_is_reset(server, start_server, runtime):
     own = another(server, start_server, "--runtime", runtime)
-    limits = {"memory": "200Mi", "ephemeral-storage": "32Mi"}
+    limits = {"memory": "200Mi", "ephemeral-storage": "32Mi", "sandbar.dev/pids": "128"}
     sandbox = own.create(template(own, resources={"limits": limits}))
     assert ("gVisor" in run(sandbox, "dmesg", user="root").stdout) == (runtime == "gvisor")
     assert max(host_users(own)) >= 2**30
@@ -45,6 +54,7 @@ def test_a_sandbox_is_limited_outlives_its_server_and_is_reset(server, start_ser
     data = os.urandom(1 << 20)
     sandbox.files.write("/tmp/data", data)
     assert "No space left" in run(sandbox, "head -c 40M /dev/zero >/tmp/big").stderr
+    assert "BlockingIOError" in run(sandbox, f"python -c '{FORK_TO_THE_LIMIT}'").stderr
     assert page_of(own, sandbox, 8000).status_code == 502
     web = sandbox.commands.run("rm big; python -u -m http.server", cwd="/tmp", background=True)
     next(iter(web))

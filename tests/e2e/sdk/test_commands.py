@@ -50,7 +50,7 @@ def test_users(sandbox):
         sandbox.commands.run("true", user="stranger")
 
 
-@pytest.mark.setuid
+@pytest.mark.beyond_gvisor("setuid")
 def test_sudo(sandbox):
     result = sandbox.commands.run("sudo touch /etc/mine && stat -c %U /etc/mine")
     assert (result.stdout, result.stderr) == ("root\n", "")

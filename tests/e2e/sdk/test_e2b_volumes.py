@@ -87,6 +87,7 @@ def test_bad_requests_are_refused_by_name(endpoint, volume):
     assert (reply.status_code, "absent" in reply.text) == (400, True), reply.text
 
 
+@pytest.mark.beyond_gvisor("a mount into a running sandbox")
 def test_a_sandbox_shares_the_content_and_its_links_lead_nowhere_else(
     endpoint, mounter, create, volume, name
 ):
