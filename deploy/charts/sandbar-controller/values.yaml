@@ -34,8 +34,8 @@ mounter:
   tolerations: [{operator: Exists}]
   resources: {requests: {cpu: 10m, memory: 32Mi}}
 
-# Where checkpoints, volumes' content and build files are kept: on a volume or in a bucket. Without
-# either, sandboxes can be frozen but not saved. Give both charts the same.
+# Where checkpoints and builds' files are kept: on a volume or in a bucket. Without either, sandboxes
+# can be frozen but not saved. Give both charts the same.
 store:
   volume:
     claimName: ""

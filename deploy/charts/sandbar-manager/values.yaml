@@ -73,8 +73,8 @@ router:
 
 metrics: {port: 9090}
 
-# Where checkpoints, volumes' content and build files are kept: on a volume or in a bucket. Without
-# either, sandboxes can be frozen but not saved. Give both charts the same.
+# Where checkpoints and builds' files are kept: on a volume or in a bucket. Without either, sandboxes
+# can be frozen but not saved. Give both charts the same.
 store:
   volume:
     claimName: ""
