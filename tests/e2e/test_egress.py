@@ -148,6 +148,18 @@ print(len(socket.gethostbyname_ex("many.test")[2]))
     assert python(sandbox, source).split() == ["True", "True", str(MANY)]
 
 
+def test_ping_works_where_the_host_lets_programs_ping(create, net):
+    Path("/proc/sys/net/ipv4/ping_group_range").write_text("0 2147483647")  # This namespace's own.
+    source = f"""
+import socket
+ping = socket.socket(type=socket.SOCK_DGRAM, proto=socket.IPPROTO_ICMP)
+ping.settimeout(20)
+ping.sendto(bytes([8, 0, 0, 0, 0, 0, 0, 1]) + b"pong", ({net.web!r}, 0))
+print(ping.recv(64)[8:].decode())
+"""
+    assert python(create(), source) == "pong"
+
+
 def test_a_ban_holds_from_the_first_command_and_covers_dns(create, net, name):
     sandbox = create(allow_internet_access=False)
     targets = [f"tcp:{net.web}:80", f"udp:{net.web}:7", f"udp:{net.dns}:53", f"tcp:{net.dns}:53"]

@@ -136,8 +136,10 @@ class DatagramFlow final : public Flow {
         refusal_(refusal_of(first)),
         destination_(std::move(destination)),
         socket_(std::move(socket)) {
+    ++guest_.commons.datagram_flows;
     take(first);
   }
+  ~DatagramFlow() override { --guest_.commons.datagram_flows; }
 
   Task<> run() override {
     std::ignore = co_await first_of(guest_.commons.loop, pass_replies(), await_silence());
@@ -190,8 +192,9 @@ class DatagramFlow final : public Flow {
 Result<std::unique_ptr<Flow>> make_flow(Guest& guest, const Packet& packet) {
   const Ends& ends = packet.ends;
   plan::Destination destination{ends.remote, ends.remote_port, ends.protocol == Protocol::kTcp};
+  const bool has_room = destination.tcp ? guest.has_room() : guest.has_room_for_datagrams();
   // The rules come first, so that a refusal tells nothing of the host's routes.
-  if (!guest.has_room() || guest.judge(destination) == Verdict::kRefuse) return nullptr;
+  if (!has_room || guest.judge(destination) == Verdict::kRefuse) return nullptr;
   TRY_ASSIGN(destination.on_host, is_own_address(ends.remote));
   if (guest.judge(destination) == Verdict::kRefuse) return nullptr;
   if (destination.tcp) return std::make_unique<TcpFlow>(guest, packet, std::move(destination));

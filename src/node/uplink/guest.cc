@@ -13,9 +13,8 @@ void Guest::review() {
       std::erase_if(flows_, [](const auto& entry) { return !entry.second.flow->allowed(); });
 }
 
-bool Guest::has_room() const {
-  return commons.flows < commons.most_flows &&
-         flows_.size() < (commons.flows < commons.most_flows / 2 ? kMostFlows : kFairFlows);
+bool Guest::has_share(size_t taken, size_t most) const {
+  return taken < most && flows_.size() < (taken < most / 2 ? kMostFlows : kFairFlows);
 }
 
 Flow* Guest::find(const Ends& ends) {

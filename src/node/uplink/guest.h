@@ -16,6 +16,7 @@ struct Commons {
   net::AsyncFd tunnel;
   size_t most_flows = 0;
   size_t flows = 0;
+  size_t datagram_flows = 0;
   plan::EgressSite site;
   std::vector<std::string> name_servers;
   std::vector<char> scratch = std::vector<char>(size_t{256} << 10U);  // Good until the next wait.
@@ -44,6 +45,8 @@ class Guest {
   static constexpr size_t kMostFlows = 2048;
   // Its limit once half of the uplink's room is taken, so that a few pods cannot take it all.
   static constexpr size_t kFairFlows = 64;
+  // Of all pods. Each takes one of the host's ports, of which it has 28,000 by default.
+  static constexpr size_t kMostDatagramFlows = 12288;
 
   Guest(Commons& shared, std::string uid) : commons(shared), pod_uid(std::move(uid)) {}
   Guest(const Guest&) = delete;
@@ -56,7 +59,10 @@ class Guest {
   // Breaks off the flows that are no longer allowed.
   void review();
 
-  [[nodiscard]] bool has_room() const;
+  [[nodiscard]] bool has_room() const { return has_share(commons.flows, commons.most_flows); }
+  [[nodiscard]] bool has_room_for_datagrams() const {
+    return has_room() && has_share(commons.datagram_flows, kMostDatagramFlows);
+  }
   // Null if there is none.
   Flow* find(const Ends& ends);
   // In place of any with those ends.
@@ -74,6 +80,7 @@ class Guest {
     TaskGroup task;
   };
 
+  [[nodiscard]] bool has_share(size_t taken, size_t most) const;
   Task<> tend(Ends ends, Entry& entry);
   void remove(const Ends& ends) { commons.flows -= flows_.erase(ends); }
 
