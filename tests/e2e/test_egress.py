@@ -299,3 +299,25 @@ def test_a_recycled_sandbox_has_none_of_its_last_owners_rules(online, net, name)
         assert pod_of(online, second)["metadata"]["name"] == used
         assert probe(second, f"tcp:{net.web}:7") == ["echo"]
     online.delete("sbs", name)
+
+
+def test_rules_follow_a_pause_and_a_fork_but_not_a_snapshot(online, create, net):
+    both = [f"tcp:{net.web}:7", f"tcp:{net.other}:7"]
+    sandbox = create(allow_internet_access=False, network={"allow_out": [net.web]})
+    [fork] = sandbox.fork(timeout=60)
+    with fork:
+        assert probe(fork, *both) == ["echo", REFUSED]
+    snapshot = sandbox.create_snapshot().snapshot_id
+    with online.create(snapshot) as clone:
+        assert probe(clone, *both) == ["echo", "echo"]
+
+    sandbox.pause(keep_memory=False)
+    sandbox.connect()
+    assert probe(sandbox, *both) == ["echo", REFUSED]
+    fates = hold(sandbox, net.web)
+    assert fates() == ["open"]
+    sandbox.pause()
+    sandbox.update_network(only(net.other))
+    sandbox.connect()
+    assert fates() == ["broken"]
+    assert probe(sandbox, *both) == [REFUSED, "echo"]
