@@ -6,6 +6,7 @@
 #include "manager/extensions.h"
 #include "objects/image_pulls.h"
 #include "objects/kruise.h"
+#include "objects/login_path.h"
 #include "plan/public_address.h"
 #include "store/pod_images.h"
 
@@ -43,7 +44,9 @@ Result<> use_image(Json& blueprint, std::string_view image, const Principal& ask
   erase(container, {"args"});
   erase(container, {"command"});
   if (embedded) return {};
-  place(container, {"command"}) = JsonArray{"/bin/sh", "-c", "tail -f /dev/null & wait"};
+  place(container, {"command"}) =
+      JsonArray{"/bin/sh", "-c", R"(printf %s "$1" 2>/dev/null >"$0"; tail -f /dev/null & wait)",
+                pod::kLoginPathFile, pod::kLoginPathScript};
   // Otherwise a node would hand over what another team has pulled there.
   if (!asker.admin) place(container, {"imagePullPolicy"}) = "Always";
   return {};

@@ -54,6 +54,12 @@ def test_a_sandbox_straight_from_an_image(create, registry, busybox, name):
     assert (info.template_id, info.cpu_count, info.memory_mb) == (image, 1, 96)
 
 
+def test_path_survives_debians_profile(create):
+    sandbox = create("docker.io/sandbar/base", envs={"PATH": "/opt/own:/usr/bin"})
+    sandbox.commands.run("cp /usr/share/base-files/profile /etc/profile", user="root")
+    assert output(sandbox, "echo $PATH").startswith("/opt/own:/usr/bin:/usr/local/bin:")
+
+
 def test_an_image_that_cannot_be_had_says_why(server, registry):
     with pytest.raises(SandboxException, match=r"404.*manifest unknown"):
         server.create(f"{registry.host}/absent:v1")

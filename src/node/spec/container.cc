@@ -8,6 +8,7 @@
 #include "node/spec/mounts.h"
 #include "node/spec/resources.h"
 #include "objects/image_pulls.h"
+#include "objects/login_path.h"
 #include "objects/pod.h"
 
 namespace sandbar::node {
@@ -164,9 +165,9 @@ Result<RunRequest> plan_container(JsonView container, const Image& image, const 
   TRY_ASSIGN(request.process, process_with(container, image, facts.pod, variables));
   TRY_ASSIGN(const Limits limits, limits_of(container));
   TRY_ASSIGN(request.mounts, plan_mounts(container, facts, variables, limits.memory_bytes));
-  if (request.agent && facts.pod.annotation(pod::kAgentOnlyAnnotation) == "true" &&
-      container["command"].items().empty()) {
-    request.process.command.clear();
+  if (request.agent && facts.pod.annotation(pod::kAgentOnlyAnnotation) == "true") {
+    if (container["command"].items().empty()) request.process.command.clear();
+    request.files.push_back({pod::kLoginPathFile, pod::kLoginPathScript});
   }
   if (!request.agent && request.process.command.empty()) {
     return fail(Code::kInvalid, "neither the container nor its image has a command");
