@@ -9,7 +9,7 @@ IMAGES := images/code-interpreter/build build/share/sandbar/code-interpreter.tar
 EXECUTOR_IMAGE := images/task-executor/build build/share/sandbar/task-executor.tar
 
 build: configure
-	tools/at-once '$(COMPILE) $(PROGRAMS)' '$(IMAGES)'
+	tools/at-once '$(COMPILE) $(PROGRAMS)' '$(IMAGES)' tools/setup-criu
 	$(EXECUTOR_IMAGE)
 
 programs: configure
@@ -38,13 +38,14 @@ format: test-tools
 test-vm: test-tools build
 	tools/setup vm
 	tools/vm/run tools/e2e \
-		$(addprefix tests/e2e/test_,isolation.py limits.py pods.py pod_changes.py restart.py)
+		$(addprefix tests/e2e/test_,checkpoints.py isolation.py limits.py pods.py pod_changes.py restart.py)
 
 bench: test-tools build
 	$(COMPILE)
 	bench/run $(ARGS)
 	tools/isolated python3 -B bench/batches.py
 	tools/isolated python3 -B bench/upgrades.py
+	tools/isolated unshare --mount python3 -B bench/checkpoints.py
 	tools/isolated python3 -B bench/egress.py
 	tools/isolated python3 -B bench/interpreter.py
 

@@ -39,11 +39,11 @@ class Client:
 
     def create(self, template: str, **fields: Any) -> Sandbox:
         body = json.dumps({"templateID": template, "timeout": 3600} | fields).encode()
-        made = json.loads(self._api("POST /v2/sandboxes", body))
+        made = json.loads(self.api("POST /v2/sandboxes", body))
         return Sandbox(made["sandboxID"], made["envdAccessToken"])
 
     def kill(self, sandbox: Sandbox) -> None:
-        self._api(f"DELETE /sandboxes/{sandbox.id}")
+        self.api(f"DELETE /sandboxes/{sandbox.id}")
 
     def run(self, sandbox: Sandbox, command: list[str]) -> tuple[float, str]:
         """Gives the perf_counter() at the command's first output, and all of its output."""
@@ -81,7 +81,7 @@ class Client:
         """Gives the file's size."""
         return sum(map(len, self._request(f"GET /files?path={path}", sandbox.agent_headers, 0, [])))
 
-    def _api(self, line: str, body: bytes = b"") -> bytes:
+    def api(self, line: str, body: bytes = b"") -> bytes:
         headers = f"X-API-Key: {self.key}\r\nContent-Type: application/json\r\n"
         return b"".join(self._request(line, headers, len(body), [body]))
 

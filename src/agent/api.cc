@@ -45,6 +45,7 @@ Task<> Api::handle(net::Exchange& exchange) {
 Task<Result<>> Api::route(net::Exchange& exchange) {
   const net::RequestHead& request = exchange.request();
   const std::string_view path = request.path();
+  settings_.look_for_identity();
   if (settings_.ended() && path != "/init") {
     // As a gateway says it, since the SDKs match on these words.
     co_await reply(exchange, 502, R"({"code":502,"message":"The sandbox was not found"})");

@@ -1,5 +1,6 @@
 #include "agent/settings.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/folder.h"
@@ -7,6 +8,7 @@
 #include "base/digest.h"
 #include "base/encoding.h"
 #include "base/envd.h"
+#include "base/file.h"
 #include "net/envd_signature.h"
 
 namespace sandbar::agent {
@@ -61,13 +63,33 @@ Result<> check_variables(const StringMap& variables) {
 }
 
 Settings::Settings(const Options& options, StringMap environment)
-    : environment_(std::move(environment)),
-      container_user_(options.user),
+    : container_user_(options.user),
       container_workdir_(options.workdir == "/" ? "" : options.workdir) {
+  take_identity(std::move(environment));
+}
+
+void Settings::take_identity(StringMap environment) {
+  environment_ = std::move(environment);
+  init_digest_.clear();
+  token_.clear();
+  initialized_ = ended_ = false;
   if (const auto digest = environment_.extract(std::string(envd::kInitDigestVariable))) {
     init_digest_ = to_lower(digest.mapped());
   }
   environment_.try_emplace("PATH", kDefaultSearchPath);
+}
+
+void Settings::look_for_identity() {
+  const Fd file(::open(envd::kIdentityFile, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  struct stat facts{};
+  // The sandbox's root controls this process anyway. Its other users must not.
+  if (!file || ::fstat(file.get(), &facts) != 0 || facts.st_uid != 0 || !S_ISREG(facts.st_mode))
+    return;
+  const auto text = read_all(file.get(), size_t{2} << 20U);
+  if (!text || ::unlink(envd::kIdentityFile) != 0) return;
+  StringMap environment;
+  for (const std::string_view entry : split(*text, '\0')) environment.emplace(cut(entry, '='));
+  take_identity(std::move(environment));
 }
 
 Result<> Settings::admit_host(const net::RequestHead& request) const {

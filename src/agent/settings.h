@@ -38,6 +38,11 @@ class Settings {
   // For /files, where a signature may stand in for the token.
   [[nodiscard]] Result<> admit_signed(const net::RequestHead& request, Time now) const;
 
+  // Of a new sandbox, into which this process has been restored. Its token and its secret are void.
+  void take_identity(StringMap environment);
+  // Does so if the host has left envd::kIdentityFile.
+  void look_for_identity();
+
   // A field that `body` leaves out keeps its value.
   Result<> init(std::string_view body);
   [[nodiscard]] bool initialized() const { return initialized_; }

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -131,6 +132,9 @@ Result<pid_t> spawn(const Launch& launch) {
   alignas(16) std::array<char, 16384> stack;
   const pid_t pid =
       ::clone(child_main, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
+  // The child's change of user has marked the memory that it shared as not to be read, and CRIU
+  // could then not save a restored agent again.
+  if (pid > 0) ::prctl(PR_SET_DUMPABLE, 1);
   if (pid < 0 && errno == EAGAIN) {
     return fail(Code::kExhausted, "start {}: the sandbox is at its process limit",
                 quote(launch.argv[0]));

@@ -17,4 +17,8 @@ inline constexpr std::string_view kTokenHeader = "X-Access-Token";
 inline constexpr std::string_view kInitHeader = "X-Sandbar-Init";
 inline constexpr std::string_view kInitDigestVariable = "SANDBAR_INIT_DIGEST";
 
+// An agent that was restored from another sandbox's memory finds its own container's variables in
+// this file, parted by NULs. It is then as if it had been started with them, and obeys nobody.
+inline constexpr const char* kIdentityFile = "/dev/.sandbar-identity";
+
 }  // namespace sandbar::envd

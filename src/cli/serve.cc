@@ -125,6 +125,8 @@ Command serve_command() {
       name_server_flag(options->controller.cluster.egress),
       {"--gvisor-platform", "How gVisor catches system calls: systrap, ptrace or kvm",
        std::bind_front(set_gvisor_platform, std::ref(*options))},
+      flag("--criu", "CRIU 4, for memory checkpoints; by default beside this program, or on PATH",
+           options->criu),
       flag("--disk-reserve", "Make no sandbox while less disk than this is free",
            options->disk_reserve),
   };

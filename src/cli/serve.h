@@ -28,6 +28,7 @@ struct ServeOptions {
   std::vector<std::string> allow;
   std::string runtime;
   std::string gvisor_platform;
+  std::string criu;
   std::string disk_reserve = "1Gi";
 };
 

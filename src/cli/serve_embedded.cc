@@ -42,6 +42,8 @@ Result<node::Options> node_options_of(const ServeOptions& options) {
   if (std::filesystem::exists(interpreter)) images.archives.emplace(kInterpreterImage, interpreter);
   return node::Options{
       .agent = program_folder() / "sandbar-agent",
+      .criu = options.criu.empty() ? node::oci::find_program(program_folder(), "criu")
+                                   : std::filesystem::absolute(options.criu),
       .policy = {allows("hostPath"), allows("privileged"), allows("hostNamespaces")},
       .runtimes = std::move(*runtimes),
       .egress = options.controller.cluster.egress.site,

@@ -56,7 +56,8 @@ class Node::Impl final : public LocalVolumes {
                   homes_,         images_, options.data_dir / kVolumesFolder,
                   options.policy, driver_},
         claims_(loop, caches, services_.volumes),
-        states_(services_, runners_, options.data_dir, options.disk_reserve, make_criu_tool()) {
+        states_(services_, runners_, options.data_dir, options.disk_reserve,
+                make_criu_tool(launcher_, options.criu, options.disk_reserve)) {
     services_.states = &states_;
   }
 

@@ -19,6 +19,7 @@ class ImageCache;
 struct Options {
   Path data_dir;  // The node uses checkpoints/, images/, node/ and volumes/ in it.
   Path agent;     // The sandbar-agent program.
+  Path criu;      // Empty if there is none.
   Policy policy;
   oci::Runtimes runtimes;
   plan::EgressSite egress;

@@ -9,6 +9,7 @@
 namespace sandbar::node {
 
 struct PodState;
+struct RunRequest;
 
 // Writes a container's processes to files, from which RunRequest::memory_image starts them again.
 class MemoryTool {
@@ -24,6 +25,11 @@ class MemoryTool {
   virtual Task<Result<>> dump(PodState& pod, size_t container, Path folder) = 0;
   // Follows each dump, even one that failed. The caller then sets the freezer as it should be.
   virtual Task<> resume(PodState& /*pod*/, size_t /*container*/) { co_return; }
+
+  // For a request that has a memory_image.
+  virtual void prepare_restore(const PodState& /*pod*/, RunRequest& /*request*/) const {}
+  // Whether a restore makes the pod's namespaces itself, and then gives it its link.
+  [[nodiscard]] virtual bool makes_namespaces() const { return false; }
 };
 
 }  // namespace sandbar::node

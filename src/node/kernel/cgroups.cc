@@ -205,6 +205,20 @@ Result<> join_v1(const std::vector<std::string>& cgroups) {
   return {};
 }
 
+uint64_t unsaved_memory(const std::vector<std::string>& cgroups) {
+  uint64_t bytes = 0;
+  for (const std::string& cgroup : cgroups) {
+    const auto text = read_file(cgroup + "/memory.stat");
+    for (const std::string_view line : split(text ? *text : std::string_view(), '\n')) {
+      const auto [name, count] = cut(line, ' ');
+      if (name == "anon" || name == "rss" || name == "shmem") {
+        bytes += parse_number<uint64_t>(count).value_or(0);
+      }
+    }
+  }
+  return bytes;
+}
+
 int64_t count_oom_kills(const std::vector<std::string>& cgroups) {
   int64_t kills = 0;
   for (const std::string& cgroup : cgroups) {

@@ -26,6 +26,8 @@ Fd open_unified(const std::vector<std::string>& cgroups);
 // Moves the calling thread into those that are v1.
 Result<> join_v1(const std::vector<std::string>& cgroups);
 
+// The bytes of memory that no file on a disk backs.
+uint64_t unsaved_memory(const std::vector<std::string>& cgroups);
 int64_t count_oom_kills(const std::vector<std::string>& cgroups);
 
 // Even if they are frozen. It does not wait.

@@ -25,6 +25,12 @@ Result<Fd> copy_mount(const Path& path, uint64_t attributes, int dir) {
   return copy;
 }
 
+Result<Fd> copy_one_mount(int mount) {
+  Fd copy(::open_tree(mount, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH));
+  if (!copy) return os_fail("bind a mount");
+  return copy;
+}
+
 Result<> map_owners(int mount, int users) {
   mount_attr change{.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = static_cast<uint64_t>(users)};
   if (::mount_setattr(mount, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) == 0) {

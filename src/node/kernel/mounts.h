@@ -17,6 +17,9 @@ Result<> mount_new(const char* type, const Path& target, uint64_t flags,
 // that is later mounted on it shows at the original. An empty path means `dir` itself.
 Result<Fd> copy_mount(const Path& path, uint64_t attributes, int dir = AT_FDCWD);
 
+// Without the mounts that are on it.
+Result<Fd> copy_one_mount(int mount);
+
 // Makes a copy show each owner as that id of the user namespace.
 Result<> map_owners(int mount, int users);
 Result<> set_read_only(int mount);

@@ -10,6 +10,8 @@
 #include <climits>
 #include <memory>
 
+#include "base/text.h"
+
 namespace sandbar::node {
 namespace {
 
@@ -46,6 +48,16 @@ Result<Fd> make_below(int top, const Path& path, Links links, bool folder, mode_
   if (found) return found;
   if (errno == EXDEV) return fail(Code::kForbidden, "{} leads outside its volume", path.native());
   return os_fail("find {}", path.native());
+}
+
+Result<Fd> find_mount_below(int top, const Path& path) {
+  Fd found = resolve_below(top, path, Links::kAsIfRoot);
+  struct statx facts{};
+  if (found && ::statx(found.get(), "", AT_EMPTY_PATH, 0, &facts) == 0 &&
+      (facts.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0) {
+    return found;
+  }
+  return fail(Code::kNotFound, "nothing is mounted at {}", quote(path.native()));
 }
 
 Result<Fd> put_file(int top, const Path& path, std::string_view bytes, mode_t mode) {

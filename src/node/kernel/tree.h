@@ -18,6 +18,9 @@ enum class Links : std::uint8_t {
 // empty file at the end unless `folder`.
 Result<Fd> make_below(int top, const Path& path, Links links, bool folder, mode_t mode = 0755);
 
+// An O_PATH descriptor of what is mounted at `path`, as one whose root is `top` would find it.
+Result<Fd> find_mount_below(int top, const Path& path);
+
 // Puts a new file in the place of whatever is at `path`.
 Result<Fd> put_file(int top, const Path& path, std::string_view bytes, mode_t mode);
 

@@ -132,4 +132,11 @@ Task<Result<Outcome>> LauncherClient::exec(ExecRequest request, int container) {
   co_return std::move(reply.outcome);
 }
 
+Task<Result<>> LauncherClient::dump(DumpRequest request, int container) {
+  CO_TRY_ASSIGN(const auto reply,
+                co_await ask(wire::Verb::kDump, wire::encode(std::move(request)), container));
+  if (!reply.answered) co_return fail(Code::kUnavailable, "the launcher gave no answer");
+  co_return Result<>();
+}
+
 }  // namespace sandbar::node

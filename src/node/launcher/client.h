@@ -23,6 +23,8 @@ class LauncherClient {
   Task<Result<Outcome>> run(RunRequest request, int home);
   // Cancelling it kills the command.
   Task<Result<Outcome>> exec(ExecRequest request, int container);
+  // It goes on to its end even if the server does not.
+  Task<Result<>> dump(DumpRequest request, int container);
 
   // For the time before the loop runs.
   Result<wire::Reply> ask_and_block(wire::Verb verb, std::string_view body, int subject);

@@ -227,6 +227,8 @@ Result<Outcome> become_container(RunRequest request, const std::string& seccomp,
     TRY_ASSIGN(const Fd users, enter_container(request, home));
     if (in_sight) ::close(wire::kWorkLockFd);
     if (users) TRY(enter_users(users.get()));
+    // CRIU saves only mounts that belong to the pod's user namespace. All in the copy are locked.
+    if (users && ::unshare(CLONE_NEWNS) != 0) return os_fail("give the pod its mounts");
     if (in_sight) ::prctl(PR_SET_DUMPABLE, 0);  // A change of user may have undone it.
   }
   // No path of the image may lead through /proc/self/fd to anything of the host.

@@ -11,6 +11,7 @@
 #include "node/kernel/disk.h"
 #include "node/kernel/mounts.h"
 #include "node/kernel/network.h"
+#include "node/kernel/process.h"
 
 namespace sandbar::node {
 namespace {
@@ -23,15 +24,28 @@ struct PodNamespaces {
   Fd ipc;
 };
 
+// These are settings of the caller's user namespace.
+Result<> limit_own_users() {
+  TRY(write_file("/proc/sys/user/max_user_namespaces", "0"));
+  TRY(write_file("/proc/sys/user/max_inotify_instances", "64"));
+  return write_file("/proc/sys/user/max_inotify_watches", "65536");
+}
+
+Result<> limit_users_of(const Path& spaces) {
+  TRY_ASSIGN(const Fd users, open_file(spaces / "user", O_RDONLY));
+  TRY_ASSIGN(const pid_t child, fork_into(0, -1));
+  if (child == 0) ::_exit(::setns(users.get(), CLONE_NEWUSER) == 0 && limit_own_users() ? 0 : 1);
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  return status == 0 ? Result<>() : fail(Code::kInternal, "the pod's limits could not be set");
+}
+
 Result<> hold_own_namespaces(PodNamespaces& spaces) {
   TRY_ASSIGN(spaces.network, open_file("/proc/self/ns/net", O_RDONLY));
   TRY_ASSIGN(spaces.ipc, open_file("/proc/self/ns/ipc", O_RDONLY));
   if (!spaces.own_users) return {};
   TRY_ASSIGN(spaces.users, open_file("/proc/self/ns/user", O_RDONLY));
-  // These are the new user namespace's own settings.
-  TRY(write_file("/proc/sys/user/max_user_namespaces", "0"));
-  TRY(write_file("/proc/sys/user/max_inotify_instances", "64"));
-  return write_file("/proc/sys/user/max_inotify_watches", "65536");
+  return limit_own_users();
 }
 
 // They are born with a child that shares our memory and descriptors, opens them, and ends.
@@ -105,7 +119,7 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
           : make_disk(image, request.disk_bytes, request.blank_disk));
   for (const Cgroup& cgroup : request.cgroups) TRY(make_cgroup({cgroup.folder}));
   TRY_ASSIGN(const PodNamespaces spaces, make_namespaces(request));
-  if (!request.ip.empty()) {
+  if (!request.ip.empty() && request.linked) {
     TRY(connect_pod(router, spaces.network.get(), folder.filename(), request.ip, request.id_base));
     // sysfs shows the links of the namespace that mounts it.
     if (::setns(spaces.network.get(), CLONE_NEWNET) != 0) return os_fail("enter a pod's network");
@@ -123,7 +137,7 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
   if (spaces.users) TRY(pin_namespace(spaces.users, top + home::kUsers));
   TRY(pin_namespace(spaces.network, top + home::kNetwork));
   TRY(pin_namespace(spaces.ipc, top + home::kIpc));
-  TRY(mount_sys(top, request.cgroups));
+  if (request.linked) TRY(mount_sys(top, request.cgroups));
   TRY(mount_new("tmpfs", top + home::kShm, MS_NOSUID | MS_NODEV,
                 fmt::format("mode=1777,size={1},uid={0},gid={0}", request.id_base, kMostShmBytes)));
   TRY(mount_disk(image, top + home::kDisk));
@@ -133,6 +147,26 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
   TRY_ASSIGN(const Fd root, open_file(top, O_PATH));
   TRY(enter_root(root.get()));
   return mounts;
+}
+
+Result<> refit_home(int home, pid_t pid, const std::vector<Cgroup>& cgroups) {
+  const Path spaces = fmt::format("/proc/{}/ns", pid);
+  TRY(limit_users_of(spaces));
+  TRY_ASSIGN(const Fd network, open_file(spaces / "net", O_RDONLY));
+  std::vector<std::pair<Path, Fd>> pins;
+  for (const Path pin : {home::kUsers, home::kNetwork, home::kIpc}) {
+    TRY_ASSIGN(Fd copy, copy_mount(spaces / pin.filename(), 0));
+    pins.emplace_back(pin, std::move(copy));
+  }
+  if (::setns(network.get(), CLONE_NEWNET) != 0 || ::setns(home, CLONE_NEWNS) != 0) {
+    return os_fail("enter a pod's home");
+  }
+  for (const auto& [pin, copy] : pins) {
+    ::umount2(pin.c_str(), MNT_DETACH);
+    TRY(attach_mount(copy.get(), pin));
+  }
+  ::umount2(home::kSys, MNT_DETACH);  // That of an earlier try.
+  return mount_sys("", cgroups);
 }
 
 }  // namespace sandbar::node

@@ -3,6 +3,7 @@
 // keep their logs and their exit statuses.
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -14,6 +15,7 @@
 #include <map>
 
 #include "base/log.h"
+#include "node/criu/workers.h"
 #include "node/kernel/cgroups.h"
 #include "node/kernel/process.h"
 #include "node/kernel/seccomp.h"
@@ -51,7 +53,7 @@ class Launcher {
     TRY(watch(signals_.get(), kSignalsKey));
     TRY(watch(wire::kControlFd, kControlKey));
 
-    while (serving_ || !containers_.empty()) {
+    while (serving_ || !containers_.empty() || !restores_.empty()) {
       epoll_event event{};
       if (::epoll_wait(epoll_.get(), &event, 1, resting_.empty() ? -1 : 100) == 1) {
         const auto key = static_cast<pid_t>(event.data.fd);
@@ -76,6 +78,15 @@ class Launcher {
     Path record;
     ContainerLog log;
     Fd home;
+  };
+
+  // A container that a worker has CRIU make. It is ours once that worker has ended.
+  struct Restore {
+    RunRequest request;
+    Container container;
+    Fd reply;
+    Fd result;     // The worker writes the container's pid here.
+    Fd work_lock;  // A later server must find its record.
   };
 
   Result<> watch(int fd, pid_t key) {
@@ -114,6 +125,10 @@ class Launcher {
         return begin_run(body, std::move(packet.fds[2]), reply);
       case wire::Verb::kExec:
         return begin_exec(body, packet.fds[2].get(), reply);
+      case wire::Verb::kCheckCriu:
+        return begin_criu_check(body, reply);
+      case wire::Verb::kDump:
+        return begin_dump(body, packet.fds[2].get(), reply);
     }
     return fail(Code::kInternal, "the launcher got an unknown request");
   }
@@ -138,6 +153,65 @@ class Launcher {
     ::_exit(0);
   }
 
+  static Result<> begin_criu_check(std::string_view body, int reply) {
+    TRY_ASSIGN(const auto spec, wire::decode<CriuSpec>(body));
+    TRY_ASSIGN(const pid_t pid, fork_into(0, -1));
+    if (pid != 0) return {};
+    close_all_but({reply});
+    const auto facts = criu::check(spec);
+    if (facts) wire::send_reply(reply, Outcome{}, facts->get());
+    if (!facts) wire::send_reply(reply, facts.error());
+    ::_exit(0);
+  }
+
+  static Result<> begin_dump(std::string_view body, int container, int reply) {
+    TRY_ASSIGN(const auto request, wire::decode<DumpRequest>(body));
+    TRY_ASSIGN(const pid_t pid, fork_into(0, -1));
+    if (pid != 0) return {};
+    close_all_but({wire::kWorkLockFd, container, reply});
+    const Result<> dumped = criu::dump(request, container);
+    wire::send_reply(reply, dumped ? Result<Outcome>(Outcome{}) : dumped.error());
+    ::_exit(0);
+  }
+
+  Result<> begin_restore(RunRequest request, Container container, int output, int cgroup,
+                         int reply) {
+    Restore restore{std::move(request), std::move(container),
+                    Fd(::fcntl(reply, F_DUPFD_CLOEXEC, 0)), Fd(::memfd_create("pid", MFD_CLOEXEC)),
+                    Fd(::fcntl(wire::kWorkLockFd, F_DUPFD_CLOEXEC, 0))};
+    if (!restore.reply || !restore.result || !restore.work_lock) return os_fail("begin a restore");
+    TRY_ASSIGN(const pid_t worker, fork_into(0, cgroup));
+    if (worker != 0) {
+      restores_.emplace(worker, std::move(restore));
+      return {};
+    }
+    const int home = restore.container.home.get();
+    close_all_but({wire::kRouterFd, wire::kWorkLockFd, home, output, reply, restore.result.get()});
+    const auto pid = criu::restore(restore.request, home, output, wire::kRouterFd);
+    if (!pid) wire::send_reply(reply, pid.error().within("restore its memory"));
+    ::_exit(pid && ::pwrite(restore.result.get(), &*pid, sizeof *pid, 0) > 0 ? 0 : 1);
+  }
+
+  Result<> adopt(Restore& restore) {
+    pid_t pid = 0;
+    if (::pread(restore.result.get(), &pid, sizeof pid, 0) != sizeof pid) {
+      return fail(Code::kInternal, "restore its memory: the worker was killed");
+    }
+    if (const auto facts = process_facts(pid); !facts || facts->parent != ::getpid()) {
+      return fail(Code::kInternal, "it ended as soon as it was restored");
+    }
+    const Container& container =
+        containers_.emplace(pid, std::move(restore.container)).first->second;
+    return keep(pid, restore.request, container.home.get(), container.log.pipe());
+  }
+
+  void end_restore(Restore restore) {
+    const Result<> adopted = adopt(restore);
+    if (adopted) return;
+    kill_all(folders_of(restore.request.cgroups));
+    wire::send_reply(restore.reply.get(), adopted.error());  // Unless the worker has said why.
+  }
+
   Result<> begin_run(std::string_view body, Fd home, int reply) {
     TRY_ASSIGN(auto request, wire::decode<RunRequest>(body));
     for (const Cgroup& cgroup : request.cgroups) TRY(make_cgroup(cgroup));
@@ -148,6 +222,12 @@ class Launcher {
     ::fcntl(log.pipe(), F_SETFL, O_NONBLOCK);
 
     const Fd cgroup = open_unified(folders_of(request.cgroups));
+    if (!request.memory_image.empty() && request.runtime.name.empty()) {
+      Container container{run_record_path(request.folder, request.name), std::move(log),
+                          std::move(home)};
+      return begin_restore(std::move(request), std::move(container), output.get(), cgroup.get(),
+                           reply);
+    }
     TRY_ASSIGN(const pid_t pid, fork_container(request, cgroup.get()));
     if (pid == 0) {
       if (!request.runtime.name.empty()) oci::become_shim(request, home.get(), output.get(), reply);
@@ -166,6 +246,8 @@ class Launcher {
   Result<> keep(pid_t pid, const RunRequest& request, int home, int log) {
     TRY(watch(log, pid));
     TRY_ASSIGN(const ProcessFacts facts, process_facts(pid));
+    struct stat pipe{};
+    ::fstat(log, &pipe);
     return write_run_record(run_record_path(request.folder, request.name),
                             {.pid = pid,
                              .start_ticks = facts.start_ticks,
@@ -178,6 +260,7 @@ class Launcher {
                              .image_id = request.image_id,
                              .runtime = request.runtime.name,
                              .cgroups = folders_of(request.cgroups),
+                             .log_inode = pipe.st_ino,
                              .started = wall_time()});
   }
 
@@ -197,6 +280,7 @@ class Launcher {
         container.home = {};  // The server's is then the last, and pays for the unmounting.
         (void)append_run_end(container.record, {exit_status(ended), wall_time()});
       }
+      if (auto entry = restores_.extract(ended.si_pid)) end_restore(std::move(entry.mapped()));
       ::waitpid(ended.si_pid, nullptr, 0);
     }
   }
@@ -228,6 +312,7 @@ class Launcher {
   std::string seccomp_;
   bool serving_ = true;
   std::map<pid_t, Container> containers_;
+  std::map<pid_t, Restore> restores_;  // By the worker's pid.
   std::deque<std::pair<std::chrono::steady_clock::time_point, pid_t>> resting_;
 };
 

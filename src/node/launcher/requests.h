@@ -26,7 +26,10 @@ struct HomeRequest {
   std::string blank_disk;       // See make_disk().
   std::vector<Cgroup> cgroups;  // Those of its first container, made ahead.
   bool urgent = false;
-  auto fields() { return std::tie(folder, id_base, ip, disk_bytes, blank_disk, cgroups, urgent); }
+  bool linked = true;  // Else its network has no link to the router yet.
+  auto fields() {
+    return std::tie(folder, id_base, ip, disk_bytes, blank_disk, cgroups, urgent, linked);
+  }
 };
 
 struct FileSpec {
@@ -78,6 +81,24 @@ struct RuntimeSpec {
   auto fields() { return std::tie(name, program, flags, agent); }
 };
 
+struct CriuSpec {
+  std::string program;
+  std::string kernel_facts;  // What it found when it was tried.
+  std::string ip;            // The pod's.
+  auto fields() { return std::tie(program, kernel_facts, ip); }
+};
+
+// Writes the processes of the frozen container whose pidfd comes with the request into `folder`.
+struct DumpRequest {
+  CriuSpec criu;
+  int32_t pid = 0;
+  uint64_t log_inode = 0;
+  std::string freezer;
+  std::string folder;
+  std::vector<std::string> volumes;  // Where the container's spec mounts them.
+  auto fields() { return std::tie(criu, pid, log_inode, freezer, folder, volumes); }
+};
+
 // Starts a container in the home that comes with the request, and writes its RunRecord. With no
 // command and no agent it is only a trial, which ends once all is set up.
 struct RunRequest {
@@ -107,11 +128,12 @@ struct RunRequest {
   bool top_is_saved = false;  // The highest layer has the owner and mode of "/".
   std::string memory_image;   // A MemoryTool's folder, whose processes go on in place of `process`.
   std::string shm_seed;       // As MountSpec::seed, for /dev/shm.
+  CriuSpec criu;
   auto fields() {
     return std::tie(folder, name, restarts, image, image_id, layers, id_base, hostname, files,
                     mounts, volume_group, regroup_always, shm_bytes, cgroups, process, agent,
                     read_only_root, host_pid, host_ipc, pause, pid_namespace_of, runtime, keep_root,
-                    top_is_saved, memory_image, shm_seed);
+                    top_is_saved, memory_image, shm_seed, criu);
   }
 };
 

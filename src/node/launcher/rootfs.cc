@@ -91,11 +91,12 @@ Result<Fd> mount_overlay(const RunRequest& request, const std::vector<Fd>& layer
     return os_fail("give the root folder its owner and mode");
   }
   TRY(make_dirs(own / "work"));
-  // With metacopy off the upper folder holds whole files, so that it can be saved as a layer.
+  // With metacopy off the upper folder holds whole files, so that it can be saved as a layer. With
+  // xino a file has the inode number by which CRIU looks for what inotify watches.
   auto mounted = mount_new(
       "overlay", "/root", MS_NODEV,
       fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work,redirect_dir=on,index=off,"
-                  "metacopy=off",
+                  "metacopy=off,xino=auto",
                   lower.empty() ? home::kEmptyFolder : lower, own.native()));
   if (!mounted) return mounted.error().within("an overlay on idmapped layers (Linux 5.19)");
   return open_file("/root", O_PATH);
@@ -249,6 +250,12 @@ Result<Fd> enter_container(const RunRequest& request, int home) {
   TRY_ASSIGN(StagedRoot staged, assemble_root(request, home, host));
   TRY(enter_root(staged.root.get()));
   return std::move(staged.users);
+}
+
+Result<Fd> assemble_container(const RunRequest& request, int home) {
+  TRY_ASSIGN(const Fd host, open_file("/proc/self/ns/mnt", O_RDONLY));
+  TRY_ASSIGN(StagedRoot staged, assemble_root(request, home, host));
+  return std::move(staged.root);
 }
 
 Result<StagedRoot> stage_container(const RunRequest& request, int home) {

@@ -15,6 +15,9 @@ inline constexpr std::string_view kHiddenProcFolders = "acpi asound bus fs irq s
 // namespaces but one. Gives that one: the pod's user namespace, if it has any.
 Result<Fd> enter_container(const RunRequest& request, int home);
 
+// The same root, attached below the top of the mount namespace that the caller is left in.
+Result<Fd> assemble_container(const RunRequest& request, int home);
+
 // The same root for an OCI runtime, which mounts /proc itself.
 struct StagedRoot {
   Fd root;   // Mounts that are attached nowhere.

@@ -23,6 +23,7 @@ Result<> write_run_record(const Path& path, const RunRecord& record) {
                         {"imageId", record.image_id},
                         {"runtime", record.runtime},
                         {"cgroups", json_of(record.cgroups)},
+                        {"logInode", record.log_inode},
                         {"time", record.started.time_since_epoch().count()}};
   ::unlink(path.c_str());  // ext4 flushes a file that was truncated.
   return write_file(path, to_json(line) + "\n");
@@ -51,6 +52,7 @@ Result<RunRecord> read_run_record(const Path& path) {
                    .image_id = start["imageId"].string(),
                    .runtime = start["runtime"].string(),
                    .cgroups = start["cgroups"].strings(),
+                   .log_inode = static_cast<uint64_t>(start["logInode"].integer()),
                    .started = Time(Duration(start["time"].integer()))};
   if (const auto last = parse_json(second)) {
     const JsonView end(*last);

@@ -30,6 +30,7 @@ struct RunRecord {
   std::string image_id;
   std::string runtime;  // If there is one, `pid` is that of the container's shim.
   std::vector<std::string> cgroups;
+  uint64_t log_inode = 0;  // Of the pipe that it was given for its output.
   Time started;
   std::optional<End> end;
 };

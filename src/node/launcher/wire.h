@@ -22,7 +22,7 @@ inline constexpr int kLifeLockFd = 7;
 
 // A request is one of these bytes, with a socket for the reply, a file with the encoded request,
 // and the descriptor that it acts on, if any.
-enum class Verb : char { kHome = 'h', kRun = 'r', kExec = 'e' };
+enum class Verb : char { kHome = 'h', kRun = 'r', kExec = 'e', kCheckCriu = 'c', kDump = 'd' };
 
 template <class T>
 void put(std::string& bytes, T& value) {

@@ -17,19 +17,6 @@ constexpr std::string_view kFlagOfOldestRunsc = "net-disconnect-ok";
 constexpr std::string_view kFlagOfQuietSystrap = "systrap-disable-fast-path";
 constexpr std::string_view kSetuidFlag = "allow-suid";
 
-Path find_program(const Path& own_folder, std::string_view name) {
-  const char* path = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe)
-  // The PATH that serve is started with often lacks the sbin folders.
-  const std::string folders = fmt::format("{}:/usr/local/sbin:/usr/sbin", path ? path : "");
-  std::vector<std::string_view> places = split(folders, ':');
-  places.insert(places.begin(), own_folder.native());
-  for (const Path folder : places) {
-    Path program = folder / name;
-    if (folder.is_absolute() && ::access(program.c_str(), X_OK) == 0) return program;
-  }
-  return {};
-}
-
 Error cannot_honour(std::string_view field, std::string_view runtime, std::string_view why = "") {
   return fail(Code::kInvalid,
               "spec.{}: the runtime {} cannot honour it{}; `runtimeClassName: {}` can", field,
@@ -55,6 +42,19 @@ Result<> check_for_gvisor(JsonView spec, std::string_view name) {
 }
 
 }  // namespace
+
+Path find_program(const Path& own_folder, std::string_view name) {
+  const char* path = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe)
+  // The PATH that serve is started with often lacks the sbin folders.
+  const std::string folders = fmt::format("{}:/usr/local/sbin:/usr/sbin", path ? path : "");
+  std::vector<std::string_view> places = split(folders, ':');
+  places.insert(places.begin(), own_folder.native());
+  for (const Path folder : places) {
+    Path program = folder / name;
+    if (folder.is_absolute() && ::access(program.c_str(), X_OK) == 0) return program;
+  }
+  return {};
+}
 
 Programs find_programs(const Path& folder) {
   Programs found{find_program(folder, "runc"), find_program(folder, "runsc")};

@@ -23,7 +23,8 @@ struct Programs {
   std::string runsc_flags;  // The output of `runsc flags`.
 };
 
-// Looks in `folder`, then on PATH. It blocks.
+// These look in the folder, then on PATH. They block.
+Path find_program(const Path& own_folder, std::string_view name);
 Programs find_programs(const Path& folder);
 
 class Runtimes {

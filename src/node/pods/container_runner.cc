@@ -172,6 +172,12 @@ Task<> ContainerRunner::start_when_possible() {
 Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   reason = "CreateContainerError";
   CO_TRY(co_await open_origin(services_, pod_));
+  if (state().role == Role::kInit && awaits_memory(pod_)) {
+    const Time now = services_.loop.now();
+    state().id = "sandbar://restored";
+    state().state = terminated_state(0, "Completed", "its work is in the checkpoint", now, now);
+    co_return Result<>();
+  }
   const Subscription turn = co_await services_.homes.turn_to_start();
   if (stopped_) co_return Result<>();
   const ObjectPtr pod = pod_.object;

@@ -137,7 +137,8 @@ HomeRequest Homes::request_for(const Home& home, const Shape& shape, bool urgent
           .disk_bytes = disk_bytes,
           .blank_disk = disk_bytes == kDefaultDiskBytes ? dir_.blank_disk() : Path(),
           .cgroups = plan_cgroups(cgroups_, home.cgroup_name(0), {}),
-          .urgent = urgent};
+          .urgent = urgent,
+          .linked = shape.linked};
 }
 
 Task<Result<Home>> Homes::make(Shape shape, bool urgent) {

@@ -87,7 +87,7 @@ Task<Result<>> open_origin(Services& services, PodState& pod) {
     co_return Result<>();
   }
   const std::string id(pod.object->annotation(state::kRestoreAnnotation));
-  if (id.empty() || std::ranges::any_of(pod.containers, has_been_started)) co_return Result<>();
+  if (id.empty() || has_been_started(pod.containers.back())) co_return Result<>();
   auto open = [store, id] { return store->open(id); };
   CO_TRY_ASSIGN(const CheckpointPtr whole, co_await offload(services.loop, std::move(open)));
   auto fitted = fit_to(*whole, *pod.object, services.states->tool_for(*pod.object));
@@ -166,6 +166,7 @@ Result<> add_saved_state(const Services& services, const PodState& pod, size_t c
   if (const auto& memory = pod.origin->memory; memory && awaits_memory(pod)) {
     request.memory_image = store.path_of(memory->processes);
     request.shm_seed = store.path_of(memory->shared);
+    services.states->tool_for(*pod.object).prepare_restore(pod, request);
   }
   return {};
 }

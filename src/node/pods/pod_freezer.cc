@@ -38,11 +38,12 @@ Task<Result<>> PodRunner::freeze() {
     if (undo) (void)thaw();
   });
   // A child of the launcher must not be frozen while it still holds the launcher's lock.
-  while (pod_.starting) co_await pod_.changed.wait();
   const Time began = services_.loop.now();
-  while (pod_.commands.use_count() > 1 && services_.loop.now() - began < kCommandWait) {
+  while ((pod_.starting && services_.loop.now() - began < kFreezeLimit) ||
+         (pod_.commands.use_count() > 1 && services_.loop.now() - began < kCommandWait)) {
     co_await sleep_for(services_.loop, 1ms);
   }
+  if (pod_.starting) co_return fail(Code::kUnavailable, "a container of the pod is starting");
   if (process() < 0 || ending()) co_return fail(Code::kUnavailable, "the pod is not running");
 
   for (const ContainerRunner& runner : runners_) {

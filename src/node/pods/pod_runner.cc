@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "node/checkpoints/node_states.h"
 #include "node/pods/origin.h"
 #include "node/pods/shared_processes.h"
 
@@ -155,8 +156,10 @@ Task<Result<>> PodRunner::furnish() {
   while (process() >= 0) co_await pod_.changed.wait();
   if (pod_.shares_processes() && !pod_.home.folder.empty())
     CO_TRY(co_await end_pause(services_, pod_));
-  co_return co_await services_.homes.furnish(pod_.home, pod_.shape,
-                                             std::string(pod_.object->uid()));
+  Shape shape = pod_.shape;
+  shape.linked =
+      !awaits_memory(pod_) || !services_.states->tool_for(*pod_.object).makes_namespaces();
+  co_return co_await services_.homes.furnish(pod_.home, shape, std::string(pod_.object->uid()));
 }
 
 // After a reboot, what init containers left in memory has gone.

@@ -26,6 +26,7 @@ struct Shape {
   uint64_t disk_bytes = kDefaultDiskBytes;
   bool own_users = true;
   bool own_network = true;
+  bool linked = true;  // See HomeRequest.
   bool operator==(const Shape&) const = default;
 };
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced after common.sh, by the scripts that take a program from Debian 13.
+# Sourced after common.sh, by the scripts that take a program from a newer Debian.
 
 # The system's own, or on another distribution Debian's.
 debian_mirror() {
@@ -8,16 +8,18 @@ debian_mirror() {
     echo "${DEBIAN_MIRROR:-http://deb.debian.org/debian}"
 }
 
-# download_from_debian13 FOLDER PACKAGE: puts the package, and those that it needs, in
+# download_from_debian SUITE FOLDER PACKAGE: puts the package, and those that it needs, in
 # FOLDER/archives. It uses an apt of its own, which checks signatures and checksums as the system's
 # does and changes nothing. Its lists are kept for an hour.
-download_from_debian13() (
+download_from_debian() (
+  suite=$1
+  shift
   # shellcheck disable=SC2154 # From common.sh.
-  state=$cache/debian13
+  state=$cache/debian-$suite
   mkdir -p "$state/lists/partial" "$state/none" "$1/archives/partial"
   exec 9>"$state/turn" && flock 9
   touch "$state/status"
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) trixie main" \
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $suite main" \
     >"$state/sources.list"
   apt=(apt-get -qq -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$1"
     -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/none"
