@@ -8,6 +8,7 @@
 #include "agent/reply.h"
 #include "agent/transfer.h"
 #include "agent/tunnel.h"
+#include "agent/unpack.h"
 #include "agent/volume_service.h"
 #include "base/history_protocol.h"
 #include "base/state_protocol.h"
@@ -32,6 +33,7 @@ Api::Api(net::Loop& loop, Reaper& reaper, Settings& settings)
       processes_(loop, state_.running_time(), reaper, settings, journal_),
       filesystem_(loop, settings),
       runtime_(loop, reaper, settings),
+      template_(loop, reaper, settings),
       methods_(processes_.methods()) {
   std::ranges::move(filesystem_.methods(), std::back_inserter(methods_));
 }
@@ -72,6 +74,12 @@ Task<Result<>> Api::route(net::Exchange& exchange) {
   if (runtime_.claims(request)) {
     CO_TRY(co_await state_.admit_client());
     co_return co_await runtime_.serve(exchange);
+  }
+  if (path == template_protocol::kPath || path == template_protocol::kUnpackPath) {
+    CO_TRY(settings_.admit_host(request));
+    if (request.method != "POST") co_return no_such_route(request);
+    if (path == template_protocol::kPath) co_return co_await template_.serve(exchange);
+    co_return co_await serve_unpack(loop_, exchange, settings_);
   }
   if (request.method == "OPTIONS" && settings_.initialized()) {
     co_await answer_preflight(exchange);

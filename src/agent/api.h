@@ -7,6 +7,7 @@
 #include "agent/runtime_routes.h"
 #include "agent/sampler.h"
 #include "agent/state/routes.h"
+#include "agent/template_start.h"
 
 namespace sandbar::agent {
 
@@ -38,6 +39,7 @@ class Api {
   ProcessService processes_;
   FilesystemService filesystem_;
   RuntimeRoutes runtime_;
+  TemplateStart template_;
   std::vector<Method> methods_;
   std::optional<Subscription> trim_;
 };

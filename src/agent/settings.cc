@@ -9,6 +9,7 @@
 #include "base/encoding.h"
 #include "base/envd.h"
 #include "base/file.h"
+#include "base/template_protocol.h"
 #include "net/envd_signature.h"
 
 namespace sandbar::agent {
@@ -131,12 +132,38 @@ Result<> Settings::init(std::string_view body) {
   return {};
 }
 
+Result<> Settings::take_template(JsonView context) {
+  StringMap variables = context["envVars"].string_map();
+  TRY(check_variables(variables));
+  template_variables_ = std::move(variables);
+  template_user_ = context["user"].text();
+  template_workdir_ = context["workdir"].text();
+  return {};
+}
+
+Settings Settings::without_init() const {
+  Settings plain = *this;
+  plain.variables_.clear();
+  plain.user_.clear();
+  plain.workdir_.clear();
+  return plain;
+}
+
+StringMap Settings::variables() const {
+  StringMap merged = variables_;
+  merged.insert(template_variables_.begin(), template_variables_.end());
+  return merged;
+}
+
 Result<Caller> Settings::caller(std::string_view name) const {
-  if (name.empty()) name = user_.empty() ? container_user_ : user_;
+  for (const std::string* fallback : {&user_, &template_user_, &container_user_}) {
+    if (name.empty()) name = *fallback;
+  }
+  std::string workdir = template_workdir_.empty() ? container_workdir_ : template_workdir_;
+  if (workdir == template_protocol::kHome) workdir.clear();
   TRY_ASSIGN(Accounts accounts, Accounts::load());
   TRY_ASSIGN(Account account, name.empty() ? fallback_account(accounts) : accounts.find(name));
-  return Caller{std::move(accounts), std::move(account),
-                workdir_.empty() ? container_workdir_ : workdir_};
+  return Caller{std::move(accounts), std::move(account), workdir_.empty() ? workdir : workdir_};
 }
 
 Result<Caller> Settings::caller(const net::RequestHead& request) const {
@@ -151,7 +178,7 @@ StringMap Settings::environment_for(const Account& account, const StringMap& req
   const StringMap identity{
       {"HOME", account.home}, {"LOGNAME", account.name}, {"USER", account.name}};
   StringMap merged = requested;
-  for (const StringMap* weaker : {&variables_, &identity, &environment_}) {
+  for (const StringMap* weaker : {&variables_, &template_variables_, &identity, &environment_}) {
     merged.insert(weaker->begin(), weaker->end());
   }
   return merged;

@@ -4,6 +4,7 @@
 
 #include "agent/accounts.h"
 #include "agent/options.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "net/http.h"
 
@@ -45,6 +46,10 @@ class Settings {
 
   // A field that `body` leaves out keeps its value.
   Result<> init(std::string_view body);
+  // A context of template_protocol, in place of the last. It ranks below what init() is told.
+  Result<> take_template(JsonView context);
+  // As they were before any init().
+  [[nodiscard]] Settings without_init() const;
   [[nodiscard]] bool initialized() const { return initialized_; }
   [[nodiscard]] const std::string& token() const { return token_; }
   // Whether the host has said that the sandbox is killed.
@@ -59,7 +64,8 @@ class Settings {
   [[nodiscard]] const std::string& container_user() const { return container_user_; }
   // The agent's own, less the init digest.
   [[nodiscard]] const StringMap& environment() const { return environment_; }
-  [[nodiscard]] const StringMap& variables() const { return variables_; }
+  // The sandbox's, over its template's.
+  [[nodiscard]] StringMap variables() const;
   [[nodiscard]] StringMap environment_for(const Account& account, const StringMap& requested) const;
 
  private:
@@ -73,6 +79,9 @@ class Settings {
   std::string container_workdir_;
   std::string user_;
   std::string workdir_;
+  StringMap template_variables_;
+  std::string template_user_;
+  std::string template_workdir_;
 };
 
 }  // namespace sandbar::agent

@@ -94,12 +94,12 @@ manager::Router& Front::router() { return parts_->router; }
 
 void Front::start() { parts_->started = true; }
 
-Task<> Front::serve(net::Exchange& exchange) {
+Task<> Front::serve_on(bool secure, net::Exchange& exchange) {
   if (!parts_->started) return refuse_until_synced(exchange);
   if (gateway::Protocol* protocol = parts_->gateway.protocol_of(exchange.request())) {
     return parts_->gateway.serve(*protocol, exchange);
   }
-  if (parts_->options.serves_api) return parts_->router.serve(exchange);
+  if (parts_->options.serves_api) return parts_->router.serve(exchange, secure);
   return refuse_with(exchange, 400,
                      "the request names no sandbox, and this gateway does not serve the API");
 }

@@ -12,6 +12,9 @@
 #include "manager/options.h"
 #include "net/http_server.h"
 
+namespace sandbar {
+class BlobStore;
+}  // namespace sandbar
 namespace sandbar::kruise {
 class Allocator;
 }  // namespace sandbar::kruise
@@ -35,6 +38,7 @@ struct FrontOptions {
   kruise::Allocator* allocator = nullptr;
   size_t claims_at_once = 500;
   size_t creates_per_second = 49;
+  BlobStore* blobs = nullptr;  // For builds. It must outlive the front.
   // Says why no sandbox can be made now, if none can.
   std::function<Result<>()> has_room = [] { return Result<>(); };
 };
@@ -57,7 +61,9 @@ class Front {
   manager::Router& router();
   // Call it once the caches have filled. Until then every request gets 503.
   void start();
-  Task<> serve(net::Exchange& exchange);
+  Task<> serve(net::Exchange& exchange) { return serve_on(false, exchange); }
+  // The same, for a port that may speak TLS.
+  Task<> serve_on(bool secure, net::Exchange& exchange);
   // For a port that is agent-sandbox's router and nothing else.
   Task<> serve_router(net::Exchange& exchange);
   // With room for as many clients as the circuit breakers let in.

@@ -1,5 +1,6 @@
 #include "cli/front_parts.h"
 #include "gateway/sandbox_routes.h"
+#include "manager/builds/build_api.h"
 #include "manager/debug_route.h"
 #include "manager/fork_api.h"
 #include "manager/history_api.h"
@@ -22,6 +23,8 @@ void add_kruise_front(const FrontSite& site) {
   }
   auto& api = site.keep<manager::Options>(options.api);
   site.keep<manager::NetworkApi>(context, directory, *site.router);
+  site.kept.push_back(manager::serve_builds(
+      context, *allocator, {options.blobs, options.replicated, options.has_room}, *site.router));
   site.keep<manager::SandboxApi>(context, api, directory, *allocator, options.has_room,
                                  *site.router);
   site.keep<manager::HistoryApi>(context, directory, *site.router);

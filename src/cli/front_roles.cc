@@ -66,14 +66,17 @@ Task<Result<>> serve_front(const RoleOptions& options, std::vector<OpenPort>& po
     CO_TRY(tls.follow_files(loop, options.certificate_file, options.key_file));
   }
   Caches caches(loop, cluster.front_store());
-  Front front(cluster.context(caches), options.front);
+  FrontOptions chosen = options.front;
+  chosen.blobs = cluster.blobs();
+  Front front(cluster.context(caches), chosen);
   std::vector<std::unique_ptr<net::HttpServer>> servers;
   for (OpenPort& port : ports) {
     CO_TRY_ASSIGN(const net::Address address, net::local_address(port.listener.get()));
-    const auto serve = port.for_router ? &Front::serve_router : &Front::serve;
+    net::Handler serve = std::bind_front(&Front::serve_on, &front, port.secure);
+    if (port.for_router) serve = std::bind_front(&Front::serve_router, &front);
     CO_TRY_ASSIGN(servers.emplace_back(),
-                  net::HttpServer::start(loop, std::move(port.listener),
-                                         std::bind_front(serve, &front), front.server_limits(),
+                  net::HttpServer::start(loop, std::move(port.listener), std::move(serve),
+                                         front.server_limits(),
                                          port.secure ? tls.wrapper() : net::StreamWrapper()));
     log::info("serving {} on {}", port.secure ? "HTTPS" : "HTTP", address.to_string());
   }

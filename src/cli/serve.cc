@@ -14,6 +14,7 @@ Task<Result<>> serve_cluster(const ServeOptions& options, Fd& listener, Cluster&
   FrontOptions chosen = options.front;
   chosen.replicated = true;
   chosen.api.volumes.use_agent_image(options.controller.cluster.agent_image);
+  chosen.blobs = cluster.blobs();
   if (chosen.api.admin_key.empty()) {
     CO_TRY_ASSIGN(const DataDir data_dir, DataDir::open_or_create(options.data_dir));
     CO_TRY_ASSIGN(chosen.api.admin_key, admin_key_of(options, data_dir, cluster.loop()));

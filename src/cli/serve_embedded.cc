@@ -20,6 +20,7 @@
 #include "objects/kruise_changes.h"
 #include "objects/pod.h"
 #include "objects/quantity.h"
+#include "store/blobs/folder_blobs.h"
 #include "store/embedded/embedded_store.h"
 
 namespace sandbar::cli {
@@ -143,6 +144,8 @@ Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const 
   if (common.dialects.opensandbox) dialects.push_back(opensandbox::make_dialect(context));
   if (common.dialects.agentsandbox) dialects.push_back(agentsandbox::make_dialect(context));
   front_options.has_room = std::bind_front(&node::Node::has_room, node.get());
+  CO_TRY_ASSIGN(const auto blobs, open_folder_blobs(loop, data_dir.path() / "blobs"));
+  front_options.blobs = blobs.get();
   Front front(context, front_options);
   add_image_routes(front.router(), loop, data_dir, node->image_cache());
   TaskGroup warmer;

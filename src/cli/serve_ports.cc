@@ -99,9 +99,9 @@ Result<std::unique_ptr<OpenFront>> open_front(net::Loop& loop, Front& front, Fd 
   const auto serve = [&](Fd socket, bool secure) -> Result<net::Address> {
     TRY_ASSIGN(const net::Address address, net::local_address(socket.get()));
     TRY_ASSIGN(open->servers.emplace_back(),
-               net::HttpServer::start(loop, std::move(socket),
-                                      std::bind_front(&Front::serve, &front), front.server_limits(),
-                                      secure ? open->tls.wrapper() : net::StreamWrapper()));
+               net::HttpServer::start(
+                   loop, std::move(socket), std::bind_front(&Front::serve_on, &front, secure),
+                   front.server_limits(), secure ? open->tls.wrapper() : net::StreamWrapper()));
     log::info("serving {}on {}", secure ? "HTTPS " : "", address.to_string());
     return address;
   };

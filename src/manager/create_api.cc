@@ -61,6 +61,7 @@ Task<Reply> CreateApi::create(bool v2, Request& request) {
 
 Task<Result<ObjectPtr>> CreateApi::make(const Request& request, NewSandbox wanted) {
   CO_TRY(co_await choose_source(context_, templates_, request.principal, wanted));
+  CO_TRY(templates_.check_size(*wanted.order.source, wanted.order.limits));
   if (!request.principal.may_use(*wanted.order.source)) {
     wanted.order.ns = request.principal.team;
     wanted.order.source = co_await team_pools_.for_team(wanted.order.source, wanted.order.ns);

@@ -69,9 +69,9 @@ std::vector<std::string> Router::routes() const {
   return names;
 }
 
-Task<> Router::serve(net::Exchange& exchange) {
+Task<> Router::serve(net::Exchange& exchange, bool secure) {
   const Time began = executor_.now();
-  Request request{.exchange = exchange};
+  Request request{.exchange = exchange, .secure = secure};
   request.prefixed = request.head().path().starts_with(kKruisePrefix);
   request.manner = request.prefixed ? Manner::kKruise : bare_paths_;
   Meter* meter = &unrouted_;

@@ -21,6 +21,7 @@ struct Request {
   Json body;                           // An object; empty if none was sent.
   Manner manner = Manner::kE2b;
   bool prefixed = false;  // It came under /kruise/api.
+  bool secure = false;    // It came over TLS.
 
   [[nodiscard]] const net::RequestHead& head() const { return exchange.request(); }
 };
@@ -58,7 +59,7 @@ class Router {
   // "<method> <pattern>" of each route.
   [[nodiscard]] std::vector<std::string> routes() const;
   [[nodiscard]] KeyRing& keys() const { return keys_; }
-  Task<> serve(net::Exchange& exchange);
+  Task<> serve(net::Exchange& exchange, bool secure = false);
 
  private:
   // The series of one route.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "manager/router.h"
-#include "manager/templates.h"
+#include "manager/template_view.h"
 
 namespace sandbar::manager {
 
@@ -11,13 +11,26 @@ class TemplateApi {
   TemplateApi(const Context& context, const Templates& templates, Router& router);
 
  private:
-  Task<Reply> list(Request& request);
-  Task<Reply> get(Request& request);
+  Task<Reply> list(bool paged, Request& request);
+  Task<Reply> get(bool v2, Request& request);
+  Task<Reply> list_builds(Request& request);
+  Task<Reply> find_alias(Request& request);
+  Task<Reply> set_public(Request& request);
   Task<Reply> remove(Request& request);
-  [[nodiscard]] JsonObject build_of(const Object& source) const;
+  Task<Reply> list_tags(Request& request);
+  Task<Reply> assign_tags(Request& request);
+  Task<Reply> remove_tags(Request& request);
 
-  const Templates& templates_;
-  const Cache& referred_;
+  // Both read past the cache, which another replica may be ahead of.
+  Task<Result<TemplateFacts>> find(const Request& request, std::string id);
+  // Only what builds or snapshots of the asker's own made.
+  Task<Result<TemplateFacts>> find_to_change(const Request& request, std::string id);
+  Task<Result<>> check_unused(std::vector<ObjectPtr> sources);
+
+  Context context_;
+  TemplateCatalog catalog_;
+  BuildRecords records_;
+  TemplateViews views_;
 };
 
 }  // namespace sandbar::manager

@@ -175,13 +175,18 @@ Task<Result<>> TemplateCatalog::set_public(std::string team, std::string name, b
   co_return Result<>();
 }
 
-Task<Result<>> TemplateCatalog::remove(std::vector<ObjectPtr> objects) {
+Result<> TemplateCatalog::check_not_pooled(const std::vector<ObjectPtr>& objects) const {
   for (const ObjectPtr& one : objects) {
     if (const Object* pool = pool_of(*one)) {
-      co_return fail(Code::kInvalid, "the SandboxSet {} keeps it warm: delete that first",
-                     quote(pool->name()));
+      return fail(Code::kInvalid, "the SandboxSet {} keeps it warm: delete that first",
+                  quote(pool->name()));
     }
   }
+  return {};
+}
+
+Task<Result<>> TemplateCatalog::remove(std::vector<ObjectPtr> objects) {
+  CO_TRY(check_not_pooled(objects));
   // Tags go first, so that none is left without its build.
   std::ranges::partition(objects, [](const ObjectPtr& one) { return !is_build_object(*one); });
   for (const ObjectPtr& one : objects) CO_TRY(co_await templates_.remove(one));
@@ -193,13 +198,10 @@ Task<Result<>> TemplateCatalog::refresh(std::string team, std::string name) {
   CO_TRY_ASSIGN(selection.labels, Selector::parse(fmt::format("{}={}", kStemLabel, stem_of(name))));
   CO_TRY_ASSIGN(const Listing stored, co_await context_.caches.store().list(
                                           kinds::sandbox_template(), std::move(selection)));
-  std::map<Key, uint64_t> cached;
-  for (const ObjectPtr& one : objects(team, name)) cached[one->key()] = one->version();
   for (const ObjectPtr& one : stored.items) {
-    if (cached[one->key()] >= one->version()) cached.erase(one->key());
-  }
-  for (const auto& [key, version] : cached) {
-    const Result<ObjectPtr> read = co_await templates_.refresh(key);
+    const ObjectPtr cached = templates_.find(one->key());
+    if (cached && cached->version() >= one->version()) continue;
+    const Result<ObjectPtr> read = co_await templates_.refresh(one->key());
     if (!read.failed_with(Code::kNotFound)) CO_TRY(read);
   }
   co_return Result<>();
@@ -207,7 +209,7 @@ Task<Result<>> TemplateCatalog::refresh(std::string team, std::string name) {
 
 const Object* TemplateCatalog::pool_of(const Object& source) const {
   for (const auto& [key, set] : sets_by_template_.find(source.key().to_string())) {
-    if (!set->deleting()) return set.get();
+    if (!set->deleting() && !is_internal(*set)) return set.get();
   }
   return nullptr;
 }

@@ -46,9 +46,11 @@ class TemplateCatalog {
   // Points the tags at the build that `source`, one of objects(), stands for.
   Task<Result<>> tag(ObjectPtr source, std::vector<std::string> tags);
   Task<Result<>> set_public(std::string team, std::string name, bool open);
-  // Fails with kInvalid, and removes none, if a SandboxSet keeps one of them warm.
+  // Fails with kInvalid if a SandboxSet keeps one of them warm.
+  [[nodiscard]] Result<> check_not_pooled(const std::vector<ObjectPtr>& objects) const;
+  // Removes none unless that check passes.
   Task<Result<>> remove(std::vector<ObjectPtr> objects);
-  // Brings what other processes have done to a template into the cache.
+  // Brings what other processes have written of a template into the cache.
   Task<Result<>> refresh(std::string team, std::string name);
 
  private:

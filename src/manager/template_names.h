@@ -20,6 +20,8 @@ inline constexpr std::string_view kNameAnnotation = "sandbar.dev/template-name";
 inline constexpr std::string_view kTagAnnotation = "sandbar.dev/tag";
 // When the build ended, or the tag was moved.
 inline constexpr std::string_view kPublishedAnnotation = "sandbar.dev/published-at";
+// On a build's: the sizes that it was asked for, by the API's names.
+inline constexpr std::string_view kSizeAnnotation = "sandbar.dev/build-size";
 
 // "[<team>/]<name>[:<tag>]". What is left out is empty.
 struct TemplateName {

@@ -4,6 +4,7 @@
 #include "manager/template_names.h"
 #include "objects/kruise_pause.h"
 #include "objects/names.h"
+#include "objects/quantity.h"
 #include "objects/sharing.h"
 
 namespace sandbar::manager {
@@ -83,6 +84,24 @@ Task<Result<ObjectPtr>> Templates::seek(const Principal& principal, std::string_
   }
   std::ignore = co_await templates_.refresh(key);
   co_return find(principal, id);
+}
+
+Result<> Templates::check_size(const Object& source, const StringMap& limits) const {
+  if (limits.empty()) return {};
+  const ObjectPtr built =
+      templates_.find({std::string(source.ns()),
+                       std::string(source.spec()["templateRef"]["name"].text(source.name()))});
+  const Result<Json> size = parse_json(built ? built->annotation(kSizeAnnotation) : "");
+  for (const auto& [resource, amount] : limits) {
+    if (!size || (resource != "cpu" && resource != "memory")) continue;
+    const std::string_view field = resource == "cpu" ? "maxCpuCount" : "maxMemoryMB";
+    const int64_t most = JsonView(*size)[field].integer();
+    TRY_ASSIGN(const int64_t wanted, quantity_units(Json(amount)));
+    if (most > 0 && wanted > most * (resource == "cpu" ? 1 : 1 << 20)) {
+      return fail(Code::kInvalid, "the template was built with a {} of {}", field, most);
+    }
+  }
+  return {};
 }
 
 ObjectPtr Templates::named(const Key& key) const {

@@ -18,6 +18,7 @@ Error no_such_template(std::string_view id);
 
 // Its public templates need no "<team>/" before their names.
 inline constexpr std::string_view kBuiltInTeam = "default";
+inline constexpr std::string_view kBuiltInBase = "default/base";
 
 // E2B's templates are SandboxSets and SandboxTemplates, by name.
 class Templates {
@@ -33,6 +34,8 @@ class Templates {
   // The same, but asks the store for one that the cache lacks: another replica may just have built
   // it.
   Task<Result<ObjectPtr>> seek(const Principal& principal, std::string_view id) const;
+  // Refuses `limits` past the maxCpuCount or maxMemoryMB that the template was built with.
+  [[nodiscard]] Result<> check_size(const Object& source, const StringMap& limits) const;
   // What describes the template at `key`. A set hides a manifest's template of its name.
   [[nodiscard]] ObjectPtr named(const Key& key) const;
   [[nodiscard]] bool is_public_at(const Key& key) const;

@@ -25,3 +25,11 @@ def test_the_example_manifests(server):
     server.cli("delete", "-f", REPO / "examples")
     server.cli("delete", "sbx", "-l", "job=demo")
     wait_until(lambda: not server.list("sbx", "agents.kruise.io/sandbox-pool=web"))
+
+
+def test_the_example_template(server):
+    shown = subprocess.check_output(
+        [sys.executable, REPO / "examples/template/build.py"], text=True
+    )
+    assert "Hello from a template" in shown
+    assert server.http("DELETE", "/templates/web-site").status_code == 204

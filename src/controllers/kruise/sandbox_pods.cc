@@ -2,6 +2,7 @@
 
 #include "controllers/kruise/blueprint.h"
 #include "controllers/kruise/runtimes.h"
+#include "controllers/kruise/template_start.h"
 #include "controllers/pods.h"
 #include "controllers/restore.h"
 #include "objects/kruise.h"
@@ -106,7 +107,10 @@ Task<Readiness> SandboxPods::observe(ObjectPtr sandbox, ObjectPtr pod, Json& sta
     readiness.message = told.error().message;
     readiness.outcome = std::move(told);
   } else if (*restored && condition_holds(pod->status(), "Ready") && !pod->deleting()) {
-    readiness.ready = true;
+    Readiness started =
+        co_await start_template(context_, sandbox, pod, address_of(*sandbox, *pod), status);
+    if (started.outcome) started.outcome = std::move(readiness.outcome);
+    readiness = std::move(started);
   } else if (readiness.message = container_trouble(*pod); !readiness.message.empty()) {
     readiness.reason = "StartContainerFailed";
   } else {

@@ -120,7 +120,6 @@ def test_a_field_that_is_not_served_is_refused_by_name(endpoint, running, fields
     "route",
     [
         "POST /secrets",
-        "POST /v3/templates",
         "GET /nowhere",
     ],
 )

@@ -42,7 +42,7 @@ TEST_F(KruiseApi, DiffersFromE2bUnderItsPrefixOrFlagAlone) {
     seen.push_back(call(process, "DELETE", root + "/templates/pool").status);
     return seen;
   };
-  EXPECT_EQ(statuses(manager, ""), (std::vector{404, 201, 201, 400, 501}));
+  EXPECT_EQ(statuses(manager, ""), (std::vector{404, 201, 201, 400, 400}));
   EXPECT_EQ(statuses(manager, "/kruise/api"), (std::vector{400, 400, 400, 500, 401}));
   EXPECT_EQ(statuses(compatible, ""), (std::vector{400, 400, 400, 500, 401}));
   EXPECT_EQ(field(call(manager, "GET", "/kruise/api/sandboxes/x", "{}", {{"X-Request-ID", "r"}}),

@@ -25,6 +25,13 @@ rules:
   - apiGroups: [agents.kruise.io]
     resources: [sandboxtemplates]
     verbs: [create, update, patch, delete]
+  # For a build's registry login, and the digest of its image.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get]
@@ -91,11 +98,11 @@ rules:
     resources: [secrets]
     resourceNames: [sandbar-api-keys, e2b-key-store]
     verbs: [get, update, patch]
-  # To find who mounts a volume: a recipe's sidecar, or the node's mounter.
+  # For the records of builds, and the recipes of sidecars.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [sandbox-injection-config]
-    verbs: [get]
+    verbs: [get, list, watch, create, update, delete]
+  # To find the node's mounter.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
