@@ -10,7 +10,7 @@
 namespace sandbar::manager {
 namespace {
 
-std::string name_of(const Object& object) { return std::string(object.name()); }
+std::string indexed_name(const Object& object) { return std::string(object.name()); }
 
 }  // namespace
 
@@ -29,8 +29,8 @@ Templates::Templates(const Context& context)
       sets_(context.caches.of(kinds::sandbox_set())),
       templates_(context.caches.of(kinds::sandbox_template())),
       sets_by_template_(sets_, kruise::referred_template),
-      sets_by_name_(sets_, name_of),
-      templates_by_name_(templates_, name_of),
+      sets_by_name_(sets_, indexed_name),
+      templates_by_name_(templates_, indexed_name),
       templates_by_checkpoint_(templates_, [](const Object& one) {
         return std::string(one.label(kruise::kCheckpointIdLabel));
       }) {}
