@@ -93,8 +93,8 @@ JsonArray mounts_config(const RunRequest& request, bool gvisor) {
   return mounts;
 }
 
-// gVisor does not survive meeting the cgroup's limit, and each of its processes takes several of the
-// host's threads. With this a fork fails first.
+// gVisor does not survive meeting the cgroup's limit, and each of its processes takes several of
+// the host's threads. With this a fork fails first.
 JsonArray gvisor_limits(const std::vector<Cgroup>& cgroups) {
   constexpr int64_t kOwnThreads = 32;
   constexpr int64_t kThreadsForEach = 4;

@@ -57,7 +57,8 @@ RC_GTEST_PROP(TarReader, ReadsWhatWasWrittenInAnyPieces,
               (const std::map<std::string, std::string>& given)) {
   const StringMap files(given.begin(), given.end());
   const auto read = VirtualExecutor().finish(read_tar(tar_of(files), *rc::gen::inRange(50, 2000)));
-  RC_ASSERT(read && *read == files);
+  RC_ASSERT(read.has_value());
+  RC_ASSERT(*read == files);
 }
 
 RC_GTEST_PROP(TarReader, NoticesAnyCutAndSurvivesAnyDamage, ()) {
@@ -67,7 +68,7 @@ RC_GTEST_PROP(TarReader, NoticesAnyCutAndSurvivesAnyDamage, ()) {
       VirtualExecutor().finish(read_tar(archive.substr(0, at), 700)).failed_with(Code::kInvalid));
   archive[at] = *rc::gen::arbitrary<char>();
   const auto read = VirtualExecutor().finish(read_tar(archive, 700));
-  RC_ASSERT(read ? read->size() <= 2U : read.failed_with(Code::kInvalid));
+  RC_ASSERT((read ? read->size() <= 2U : read.failed_with(Code::kInvalid)));
 }
 
 }  // namespace

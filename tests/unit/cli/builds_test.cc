@@ -50,8 +50,12 @@ class Builds : public World {
     executor.run_for(0s);
     controllers.start();
   }
-  ~Builds() override { one = other = nullptr; }
+  ~Builds() override { stop_managers(); }
 
+  void stop_managers() {
+    one.reset();
+    other.reset();
+  }
   net::Response call(const ManagerPtr& at, std::string method, std::string target,
                      std::string_view body = "{}") {
     PlainExchange exchange({.method = std::move(method), .target = std::move(target)},
@@ -199,7 +203,7 @@ TEST_F(Builds, OneThatKeepsLosingItsServerOrIsNeverStartedFails) {
   const std::string path = begin("web", running({"sleep 999"}));
   for (int crash = 0; crash < 3; ++crash) {
     executor.run_for(1s);
-    one = other = nullptr;
+    stop_managers();
     other = std::make_unique<Manager>(*this);
     executor.run_for(25s);
   }

@@ -37,8 +37,13 @@ class VirtualExecutor final : public Executor {
     outcome.await_ready();
     return outcome.await_resume();
   }
+  void finish(Task<> task) { finish(with_a_result(std::move(task))); }
 
  private:
+  static Task<bool> with_a_result(Task<> task) {
+    co_await std::move(task);
+    co_return true;
+  }
   template <class T>
   static Task<> keep(Slot<T>& slot, Task<T> task, bool& ended) {
     co_await fill_slot(slot, std::move(task));
