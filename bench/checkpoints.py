@@ -97,7 +97,7 @@ def files(client: Client, samples: Samples, rounds: int, folder: Path) -> list[T
 
 
 class BareCriu:
-    """CRIU alone on a sandbox. What it restores has no network, disk, cgroups or id range of its own."""
+    """CRIU alone on a sandbox. What it restores has no network, disk, cgroups or ids of its own."""
 
     def __init__(self, home: Path, folder: Path) -> None:
         self.program = shutil.which("criu", path=f"{BIN}:{os.environ['PATH']}") or "criu"
@@ -153,7 +153,7 @@ class BareCriu:
 def home_of(server: Server) -> Path:
     """Of the only pod."""
     server.wait_for_pods(1)
-    name = server.get("pods")["items"][0]["status"]["containerStatuses"][0]["containerID"]
+    name: str = server.get("pods")["items"][0]["status"]["containerStatuses"][0]["containerID"]
     return server.data_dir / "node/pods" / name.removeprefix("sandbar://").split("-")[0]
 
 

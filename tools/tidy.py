@@ -70,7 +70,11 @@ def flags_by_source() -> dict[Path, list[str]]:
     flags = {}
     for entry in json.loads(database.read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
-        flags[Path(entry["file"]).resolve()] = [word for word in words if FLAG.match(word)]
+        sources = [Path(entry["file"])]
+        if sources[0].parent.name == "Unity":  # It stands for the sources that it includes.
+            sources = [Path(name.decode()) for name in INCLUDE.findall(sources[0].read_bytes())]
+        for source in sources:
+            flags[source.resolve()] = [word for word in words if FLAG.match(word)]
     return flags
 
 

@@ -110,7 +110,7 @@ Result<std::shared_ptr<Process>> ProcessService::run(const Call& call) {
   // Its first word alone, in case a client has sent a whole command line.
   StringMap fields{{"program", std::string(cut(launch.argv.front(), ' ').first)},
                    {"user", launch.account.name}};
-  const auto started = Process::start(loop_, reaper_, std::move(launch), std::move(wiring));
+  auto started = Process::start(loop_, reaper_, std::move(launch), std::move(wiring));
   if (!started) {
     journal_.note("error", "process", "Process did not start", std::move(fields));
     return started;

@@ -154,7 +154,7 @@ Result<> make_volume_folder(const VolumeQuery& query) {
   if (::mkdir(query.path.c_str(), 0755) == 0) {
     return apply_first_ownership(query.path, query.ownership, query.ownership.owner());
   }
-  const Error failure = failure_at(query.path);
+  Error failure = failure_at(query.path);
   if (query.force && open_folder(query.path, /*follow_link=*/true)) return {};
   return failure;
 }

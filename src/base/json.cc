@@ -108,7 +108,10 @@ StringMap JsonView::string_map() const {
 Json& place(Json& root, std::initializer_list<std::string_view> path) {
   Json* at = &root;
   for (const std::string_view field : path) {
-    at = &(at->is_object() ? at->get_object() : at->emplace_object())[field];
+    JsonObject& object = at->is_object() ? at->get_object() : at->emplace_object();
+    // operator[] grows a full object even for a key that it has, which moves every field.
+    at = object.if_contains(field);
+    if (at == nullptr) at = &object[field];
   }
   return *at;
 }

@@ -51,7 +51,8 @@ class JsonView {
   const Json* value_;
 };
 
-// The value at `path`, for writing. Each step that is not an object is made one.
+// The value at `path`, for writing. Each step that is not an object is made one. A field that
+// is added may move the others of its object; one that is there moves nothing.
 Json& place(Json& root, std::initializer_list<std::string_view> path);
 // The array at `path`, made if need be.
 JsonArray& place_array(Json& root, std::initializer_list<std::string_view> path);

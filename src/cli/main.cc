@@ -105,6 +105,20 @@ void add_folder_commands(CLI::App& app, Invocation& call) {
                         "Write into this folder, instead of through the server at E2B_API_URL");
 }
 
+// Last first, as CLI11 takes them. It would give "--flag=" the next word as its value.
+std::vector<std::string> words_for_parser(int argc, char** argv) {
+  std::vector<std::string> words;
+  for (int index = argc - 1; index > 0; --index) {
+    std::string_view word = argv[index];
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      words.emplace_back();
+      word.remove_suffix(1);
+    }
+    words.emplace_back(word);
+  }
+  return words;
+}
+
 int run_command_line(int argc, char** argv) {
   CLI::App app("Sandbar hands AI agents isolated Linux sandboxes.", "sandbar");
   app.set_version_flag("--version", fmt::format("sandbar {}", kVersion));
@@ -129,7 +143,7 @@ int run_command_line(int argc, char** argv) {
   }
   for (const Command& command : batch_commands(after_dashes)) add(app, call, command);
   try {
-    app.parse(argc, argv);
+    app.parse(words_for_parser(argc, argv));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

@@ -50,7 +50,7 @@ Task<Result<>> CheckpointCollector::sweep(Key key) {
 
 Task<Result<>> CheckpointCollector::release(std::string id, ObjectPtr leaver) {
   if (context_.pods.states() == nullptr) co_return Result<>();
-  std::vector<std::string> ids(1, std::move(id));
+  std::vector<std::string> ids{std::move(id)};
   co_return co_await remove_unnamed(std::move(ids), std::move(leaver));
 }
 

@@ -17,7 +17,7 @@ namespace asb = agentsandbox;
 std::optional<Time> stamp_due(const Object& sandbox) {
   const auto limit = asb::idle_limit_of(sandbox);
   if (!limit) return std::nullopt;
-  const auto used = time_of(sandbox.metadata()["annotations"][asb::kLastUsedAnnotation]);
+  const auto used = last_use_of(sandbox);
   return used.value_or(Time()) + asb::stamp_period(*limit);
 }
 
@@ -125,8 +125,7 @@ void SandboxWaker::notify(const Key& key) {
 // The wake is sent whatever the cache shows, since the Sandbox may just have been suspended.
 Task<Result<>> SandboxWaker::stamp(Key key, bool wake) {
   Json patch;
-  place(patch, {"metadata", "annotations", asb::kLastUsedAnnotation}) =
-      format_time(executor_.now(), 3);
+  place(patch, {"metadata", "annotations", kLastUsedAnnotation}) = format_time(executor_.now(), 3);
   if (wake) place(patch, {"spec", "operatingMode"}) = "Running";
   const auto written = co_await sandboxes_.patch(key, std::move(patch));
   if (written) co_return Result<>();

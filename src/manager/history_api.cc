@@ -33,7 +33,7 @@ Result<> check_parameters(const Request& request, std::string_view known) {
   return {};
 }
 
-struct LogQuery {
+struct HistoryQuery {
   int64_t from = 0;  // In Unix milliseconds.
   int64_t limit = 0;
   bool backward = false;
@@ -47,7 +47,7 @@ struct LogQuery {
   }
 };
 
-Result<LogQuery> read_log_query(const Request& request, bool v2) {
+Result<HistoryQuery> read_history_query(const Request& request, bool v2) {
   TRY(check_parameters(request, v2 ? "cursor limit direction level search" : "start limit"));
   const net::RequestHead& head = request.head();
   const std::string direction = head.parameter("direction").value_or("forward");
@@ -56,9 +56,9 @@ Result<LogQuery> read_log_query(const Request& request, bool v2) {
   }
   const std::optional<int> level = log_level_named(head.parameter("level").value_or("debug"));
   if (!level) return fail(Code::kInvalid, "level: must be debug, info, warn or error");
-  LogQuery query{.backward = direction == "backward",
-                 .level = *level,
-                 .search = head.parameter("search").value_or("")};
+  HistoryQuery query{.backward = direction == "backward",
+                     .level = *level,
+                     .search = head.parameter("search").value_or("")};
   TRY_ASSIGN(query.from,
              count_parameter(request, v2 ? "cursor" : "start", query.backward ? INT64_MAX : 0));
   TRY_ASSIGN(query.limit, count_parameter(request, "limit", kMostLogEntriesAsked));
@@ -163,7 +163,7 @@ Task<> HistoryApi::add_latest(const Request& request, std::string id, JsonObject
 }
 
 Task<Reply> HistoryApi::logs(bool v2, Request& request) {
-  CO_TRY_ASSIGN(const LogQuery query, read_log_query(request, v2));
+  CO_TRY_ASSIGN(const HistoryQuery query, read_history_query(request, v2));
   CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_live(request));
   const Result<Json> report =
       co_await ask_agent(sandbox, std::string(history_protocol::kJournalPath));

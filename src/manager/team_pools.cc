@@ -4,6 +4,7 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "controllers/kruise/blueprint.h"
+#include "objects/last_use.h"
 #include "objects/patch.h"
 #include "objects/sharing.h"
 
@@ -11,12 +12,11 @@ namespace sandbar::manager {
 namespace {
 
 constexpr std::string_view kCopyOfAnnotation = "sandbar.dev/copy-of";
-constexpr std::string_view kLastUsedAnnotation = "sandbar.dev/last-used";
 
 // Nothing for a set that is not a team's copy.
-std::optional<Time> last_use_of(const Object& set) {
+std::optional<Time> last_use_of_copy(const Object& set) {
   if (!is_internal(set)) return std::nullopt;
-  return time_of(set.metadata()["annotations"][kLastUsedAnnotation]);
+  return last_use_of(set);
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ TeamPools::TeamPools(const Context& context, size_t size)
       templates_(context.caches.of(kinds::sandbox_template())),
       queue_(context.executor, "team pools", 1, std::bind_front(&TeamPools::remove_if_idle, this)) {
   listening_ = sets_.listen([this](const ObjectPtr& /*before*/, const ObjectPtr& after) {
-    if (const auto used = after ? last_use_of(*after) : std::nullopt) {
+    if (const auto used = after ? last_use_of_copy(*after) : std::nullopt) {
       queue_.add_at(after->key(), *used + kIdleTime);
     }
   });
@@ -53,7 +53,7 @@ Task<ObjectPtr> TeamPools::for_team(ObjectPtr source, std::string team) {
     place(copy.json(), {"spec"}) = *blueprint;
     place(copy.json(), {"spec", "replicas"}) = size;
     pool = co_await sets_.create(std::move(copy));
-  } else if (const auto used = last_use_of(*present); !used || present->deleting()) {
+  } else if (const auto used = last_use_of_copy(*present); !used || present->deleting()) {
     co_return source;
   } else if (now - *used > kIdleTime / 3) {
     Json patch;
@@ -71,7 +71,7 @@ Task<ObjectPtr> TeamPools::for_team(ObjectPtr source, std::string team) {
 
 Task<Result<>> TeamPools::remove_if_idle(Key key) {
   const ObjectPtr set = sets_.find(key);
-  const std::optional<Time> used = set && !set->deleting() ? last_use_of(*set) : std::nullopt;
+  const std::optional<Time> used = set && !set->deleting() ? last_use_of_copy(*set) : std::nullopt;
   if (!used) co_return Result<>();
   if (context_.executor.now() < *used + kIdleTime) {
     queue_.add_at(key, *used + kIdleTime);

@@ -272,7 +272,7 @@ Task<Result<ObjectPtr>> Volumes::hire_porter(ObjectPtr claim) {
                  claim->key().to_string(), claim->spec()["accessModes"].at(0).text());
 }
 
-Task<Result<ObjectPtr>> Volumes::prolong(ObjectPtr porter) {
+Task<Result<ObjectPtr>> Volumes::prolong(const ObjectPtr& porter) {
   Json patch;
   place(patch, {"spec", "shutdownTime"}) = format_time(context_.executor.now() + kPorterTime);
   return sandboxes_.patch(porter->key(), std::move(patch));

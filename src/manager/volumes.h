@@ -42,7 +42,7 @@ class Volumes {
   // One that is ready, and has at least a third of kPorterTime left.
   Task<Result<ObjectPtr>> porter_of(ObjectPtr claim);
   // Gives it kPorterTime from now.
-  Task<Result<ObjectPtr>> prolong(ObjectPtr porter);
+  Task<Result<ObjectPtr>> prolong(const ObjectPtr& porter);
   Task<Result<>> dismiss(ObjectPtr porter) { return sandboxes_.remove(std::move(porter)); }
 
  private:

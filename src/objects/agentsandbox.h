@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "objects/kinds.h"
+#include "objects/last_use.h"
 #include "objects/object.h"
 
 // The kubernetes-sigs agent-sandbox kinds: their keys, and what is derived from their fields.
@@ -41,9 +42,8 @@ inline constexpr std::string_view kIdleOption = "sandbar.dev/suspend-after-idle"
 inline constexpr std::string_view kRecreateOption = "sandbar.dev/recreate-evicted";
 inline constexpr std::string_view kWarmEnvOption = "sandbar.dev/warm-env";
 inline constexpr std::string_view kRuntimePortOption = "sandbar.dev/runtime-port";
-// Ours, which Sandbar sets on a Sandbox: when it last had a request, and the names of the variables
-// that were added to its template after its pod was made, as a JSON array.
-inline constexpr std::string_view kLastUsedAnnotation = "sandbar.dev/last-used";
+// Ours, which Sandbar sets on a Sandbox: the names of the variables that were added to its template
+// after its pod was made, as a JSON array.
 inline constexpr std::string_view kHandedEnvAnnotation = "sandbar.dev/handed-env";
 
 inline constexpr int64_t kMostMembers = 10'000;

@@ -46,7 +46,7 @@ def write_certificate(folder, names):
 
 
 class Internet:
-    """`web`, `other` and `private` run internet_host.py. `host` is the tests' own public address."""
+    """`web`, `other` and `private` run internet_host.py. `host` is the tests' public address."""
 
     def __init__(self, folder):
         self.folder = folder

@@ -1,4 +1,4 @@
-"""Runs inside a sandbox, holds one of each thing that a process can, and serves them on port 8000."""
+"""Runs in a sandbox, holds one of each thing that a process can, and serves them on port 8000."""
 
 import contextlib
 import ctypes

@@ -148,7 +148,8 @@ find /new /etc /scratch -mindepth 1 ! -name hostname ! -name hosts ! -name resol
   \( -type d -printf '%p %m %U:%G\n' -o -printf '%p %y %m %U:%G %n %s %T@ %l\n' \) | sort | cat -v
 stat -c %a /; cat /new/twin /scratch/file; tail -c 4 /new/sparse
 python -c 'import os, sys
-print([(x, os.getxattr(p, x)) for p in sys.argv[1:] for x in os.listxattr(p)])' /new/{file,capable,listed}
+print([(x, os.getxattr(p, x)) for p in sys.argv[1:] for x in os.listxattr(p)])' \\
+  /new/{file,capable,listed}
 """
 
 
@@ -190,16 +191,19 @@ def test_every_container_is_kept(server, name):
 def test_a_chain_of_checkpoints_stays_shallow_and_goes_with_its_last_user(own):
     sandbox = own.create()
     sandbox.commands.run("head -c 1M /dev/urandom > big; mkdir d0; touch d0/f0")
+    snapshot = None
     for step in range(1, 11):
-        snapshot = sandbox.create_snapshot(mode="filesystem").snapshot_id
+        older, snapshot = snapshot, sandbox.create_snapshot(mode="filesystem").snapshot_id
         sandbox.kill()
+        if older:
+            sandbox.delete_snapshot(older, **own.sdk_options)
         sandbox = own.create(snapshot)
-        sandbox.delete_snapshot(snapshot, **own.sdk_options)
         sandbox.commands.run(f"mv d{step - 1} d{step}; touch d{step}/f{step}; rm -f d{step}/f3")
     wait_until(lambda: len(stored(own, "parts")) == 2, "nine layers as one, and a tenth")
     files = sorted(f"d10/f{step}" for step in range(11) if step != 3)
     assert output(sandbox, "ls d*/*; wc -c < big").split() == [*files, str(1 << 20)]
     sandbox.kill()
+    sandbox.delete_snapshot(snapshot, **own.sdk_options)
     wait_until(lambda: not stored(own, "parts") and not stored(own, "names"))
 
 
@@ -283,8 +287,10 @@ def test_ten_forks_count_on_from_the_same_value(server, create):
 
 
 CONFINEMENT = """
-grep -E '^(Cap|Seccomp:|NoNewPrivs)' /proc/1/status; cat /proc/sys/user/max_{user_namespaces,inotify_instances}
-cut -d ' ' -f 5,6 /proc/self/mountinfo | sort; cat /proc/self/cgroup /proc/cmdline; ls /sys/class/net /dev
+grep -E '^(Cap|Seccomp:|NoNewPrivs)' /proc/1/status
+cat /proc/sys/user/max_{user_namespaces,inotify_instances}
+cut -d ' ' -f 5,6 /proc/self/mountinfo | sort
+cat /proc/self/cgroup /proc/cmdline; ls /sys/class/net /dev
 unshare -U true 2>&1; umount /proc/keys 2>&1; sudo id -u
 """
 

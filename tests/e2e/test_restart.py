@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -167,10 +167,10 @@ def test_kills_in_the_midst_of_starts_lose_and_leak_nothing(server):
             return server.create()
 
     made = []
-    for delay in [0.01, 0.03, 0.06, 0.1, 0.2]:
+    for delay in [0.01, 0.03, 0.06, 0.1, None]:
         with ThreadPoolExecutor(12) as pool:
             attempts = [pool.submit(try_create) for _ in range(12)]
-            time.sleep(delay)
+            wait(attempts, timeout=delay, return_when=ALL_COMPLETED if delay else FIRST_COMPLETED)
             server.kill()
             server.start()
         made += filter(None, (attempt.result() for attempt in attempts))

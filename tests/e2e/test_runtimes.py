@@ -1,4 +1,4 @@
-"""Pods under runc and gVisor keep the node's promises. `tools/e2e --runtime` runs more under each."""
+"""Pods under runc and gVisor keep the node's promises. `tools/e2e --runtime` runs more."""
 
 import os
 from pathlib import Path
@@ -50,7 +50,7 @@ def test_a_sandbox_is_limited_outlives_its_server_and_is_reset(server, start_ser
     sandbox = own.create(template(own, resources={"limits": limits}))
     assert ("gVisor" in run(sandbox, "dmesg", user="root").stdout) == (runtime == "gvisor")
     assert max(host_users(own)) >= 2**30
-    assert "x" != output(sandbox, "hostname x; hostname", user="root")
+    assert output(sandbox, "hostname x; hostname", user="root") != "x"
     data = os.urandom(1 << 20)
     sandbox.files.write("/tmp/data", data)
     assert "No space left" in run(sandbox, "head -c 40M /dev/zero >/tmp/big").stderr

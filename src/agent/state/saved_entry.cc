@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <ranges>
 
 #include "base/state_protocol.h"
 
@@ -36,8 +37,7 @@ Result<> replace_attributes(int folder, const std::string& name, const StringMap
     }
   }
   // Backwards, since an ACL may take away the right to set the rest.
-  for (auto one = wanted.rbegin(); one != wanted.rend(); ++one) {
-    const auto& [key, value] = *one;
+  for (const auto& [key, value] : std::views::reverse(wanted)) {
     if (const auto old = present.find(key); old != present.end() && old->second == value) continue;
     if (::lsetxattr(path.c_str(), key.c_str(), value.data(), value.size(), 0) != 0) {
       return os_fail("set the attribute {}", quote(key));

@@ -297,7 +297,7 @@ Task<Result<>> SandboxController::annotate(ObjectPtr sandbox, const Findings& fo
 
   const Time now = context_.executor.now();
   const auto limit = is_pooled(*sandbox) ? std::nullopt : idle_limit_of(*sandbox);
-  const auto used = time_of(sandbox->metadata()["annotations"][kLastUsedAnnotation]);
+  const auto used = last_use_of(*sandbox);
   if (!limit) {
     put(kLastUsedAnnotation, "");
   } else if (is_ready_now(*sandbox) && !used) {

@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/encoding.h"
 #include "manager/template_names.h"
+#include "objects/last_use.h"
 #include "objects/patch.h"
 
 namespace sandbar::manager {
@@ -12,13 +13,12 @@ namespace {
 
 constexpr std::string_view kStepLabel = "sandbar.dev/step";
 constexpr std::string_view kLayerAnnotation = "sandbar.dev/layer";
-constexpr std::string_view kLastUsedAnnotation = "sandbar.dev/last-used";
 constexpr int kLayerFormat = 1;
 // A use is noted only so often, which keeps writes out of a run of rebuilds.
 constexpr Duration kUseGrain = 10min;
 
-Time last_use_of(const Object& checkpoint) {
-  return time_of(checkpoint.metadata()["annotations"][kLastUsedAnnotation]).value_or(Time());
+Time last_use_of_layer(const Object& checkpoint) {
+  return last_use_of(checkpoint).value_or(Time());
 }
 
 Time making_of(const ObjectPtr& checkpoint) {
@@ -56,7 +56,7 @@ Task<std::optional<Layer>> LayerCache::find(std::string team, std::string key,
     if (!newest || making_of(one) > making_of(newest)) newest = one;
   }
   if (!newest) co_return std::nullopt;
-  if (const Time now = context_.executor.now(); now > last_use_of(*newest) + kUseGrain) {
+  if (const Time now = context_.executor.now(); now > last_use_of_layer(*newest) + kUseGrain) {
     Json change;
     place(change, {"metadata", "annotations", kLastUsedAnnotation}) = format_time(now, 6);
     const auto noted = co_await checkpoints_.cache().patch(newest->key(), std::move(change));
@@ -88,10 +88,11 @@ Task<Result<>> LayerCache::trim() {
   for (const auto& [key, one] : checkpoints_.cache().all()) {
     if (!one->label(kStepLabel).empty() && !one->deleting()) layers.push_back(one);
   }
-  std::ranges::sort(layers, std::greater(), [](const ObjectPtr& one) { return last_use_of(*one); });
+  std::ranges::sort(layers, std::greater(),
+                    [](const ObjectPtr& one) { return last_use_of_layer(*one); });
   std::map<std::string_view, size_t> kept;
   for (const ObjectPtr& one : layers) {
-    const bool stale = context_.executor.now() > last_use_of(*one) + kKeptFor;
+    const bool stale = context_.executor.now() > last_use_of_layer(*one) + kKeptFor;
     if (!stale && one->status()["phase"].text() != "Failed" && ++kept[one->ns()] <= kMostOfATeam) {
       continue;
     }

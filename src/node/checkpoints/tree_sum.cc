@@ -143,7 +143,7 @@ Result<TreeSum> stamp_tree(const Path& top) {
 
 Result<> sync_tree(const Path& top) {
   std::vector<Fd> files;
-  const Result<> few = walk_tree(top, [&](const TreeEntry& entry) -> Result<> {
+  Result<> few = walk_tree(top, [&](const TreeEntry& entry) -> Result<> {
     if (!S_ISREG(entry.facts.st_mode) && !S_ISDIR(entry.facts.st_mode)) return {};
     if (files.size() == kMostSingleSyncs) return fail(Code::kTooLarge, "too many");
     TRY_ASSIGN(Fd file, open_file(entry.name, O_RDONLY | O_NOFOLLOW, 0, entry.folder));

@@ -33,8 +33,8 @@ Task<Result<Image>> ImageTicket::wait() {
   co_return *outcome;
 }
 
-ImageCache::ImageCache(net::Loop& loop, Path folder, ImageOptions options, uint64_t disk_reserve,
-                       images::FindPins pins, const Cache* secrets)
+ImageCache::ImageCache(net::Loop& loop, const Path& folder, ImageOptions options,
+                       uint64_t disk_reserve, images::FindPins pins, const Cache* secrets)
     : loop_(loop),
       secrets_(secrets),
       dialer_(loop, std::move(options.registries)),

@@ -38,7 +38,7 @@ class ImageCache final : public PodImages {
   static constexpr Duration kLongestPull = 2h;
 
   // `secrets` may be null if no pod is ever shown to this.
-  ImageCache(net::Loop& loop, Path folder, ImageOptions options, uint64_t disk_reserve,
+  ImageCache(net::Loop& loop, const Path& folder, ImageOptions options, uint64_t disk_reserve,
              images::FindPins pins, const Cache* secrets);
 
   // Clears what an earlier server left, and applies the budget.

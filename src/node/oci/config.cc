@@ -96,7 +96,7 @@ JsonArray mounts_config(const RunRequest& request, bool gvisor) {
 // gVisor does not survive meeting the cgroup's limit, and each of its processes takes several of
 // the host's threads. With this a fork fails first.
 JsonArray gvisor_limits(const std::vector<Cgroup>& cgroups) {
-  constexpr int64_t kOwnThreads = 32;
+  constexpr int64_t kOwnThreads = 64;
   constexpr int64_t kThreadsForEach = 4;
   JsonArray limits;
   for (const Cgroup& cgroup : cgroups) {

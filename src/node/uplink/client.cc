@@ -120,7 +120,7 @@ Result<> Client::spawn(const std::string& identity) {
                         ends.dns_tcp.get()};
   TRY_ASSIGN(const pid_t pid, spawn_detached({"sandbar", "uplink", node_dir_}, fds, nullptr));
   TRY_ASSIGN(Fd process, open_process(pid));
-  if (const Result<> recorded = record_uplink(node_dir_, pid, identity); !recorded) {
+  if (Result<> recorded = record_uplink(node_dir_, pid, identity); !recorded) {
     TRY(kill_uplink(process.get()));
     return recorded;
   }

@@ -1,4 +1,4 @@
-"""What is particular to freezing and checkpoints under a kubelet. The store is the cluster's bucket."""
+"""Freezing and checkpoints under a kubelet. The store is the cluster's bucket."""
 
 import time
 
@@ -25,8 +25,8 @@ def test_a_checkpoint_brings_every_change_into_another_pod(endpoint, cluster, cr
     source.commands.run(f"set -e; {CHANGES}", user="root")
     snapshot = source.create_snapshot().snapshot_id
     try:
-        clone = create(snapshot)
-        facts = [one.commands.run(FACTS, user="root").stdout for one in (source, clone)]
+        with endpoint.create(snapshot) as clone:
+            facts = [one.commands.run(FACTS, user="root").stdout for one in (source, clone)]
         assert facts[0] == facts[1] and "b'kept'" in facts[0]
     finally:
         Sandbox.delete_snapshot(snapshot, **endpoint.sdk_options)
@@ -52,5 +52,5 @@ def test_a_liveness_probe_spares_a_frozen_server_and_not_a_dead_one(endpoint, cl
         time.sleep(5)  # Longer than the probe's patience.
         sandbox.connect()
         assert container()["restartCount"] == 0
-        output(sandbox, "pkill -f 'python3 -m [h]ttp.server 8000$'")
+        output(sandbox, "pkill -f 'python3 -m [h]ttp.server 8000$'", user="root")
         wait_until(lambda: container()["restartCount"] == 1, "the kubelet to kill it", 60)

@@ -73,7 +73,8 @@ def test_rich_results(interpreter):
         ("bash", 'echo "$OWN" "${RUN-unset}"'),
         (
             "js",
-            "require('process').stdout.write(`${process.env.OWN} ${process.env.RUN ?? 'unset'}\\n`)",
+            "require('process').stdout.write("
+            "`${process.env.OWN} ${process.env.RUN ?? 'unset'}\\n`)",
         ),
     ],
     ids=["python", "bash", "js"],

@@ -128,7 +128,7 @@ def test_a_masked_host_and_a_port_that_speaks_tls(create, client, tmp_path):
     with client(sandbox, "header", 8001) as web:
         plain = web.get("/")
     assert plain.status_code == 502 and "httpsPorts" in plain.json()["message"]
-    with pytest.raises(SandboxException, match="network.maskRequestHost"):
+    with pytest.raises(SandboxException, match=r"network\.maskRequestHost"):
         create(network={"mask_request_host": "a\r\nX-Evil: 1"})
 
 

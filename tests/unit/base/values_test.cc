@@ -69,6 +69,16 @@ TEST(Json, ViewsReadWhatIsAbsentAsEmpty) {
   EXPECT_EQ(to_pretty_json(value), "{\n  \"c\": {\n    \"d\": true\n  }\n}");
 }
 
+TEST(Json, PlacingAFieldThatIsThereMovesNoOther) {
+  Json value;
+  for (int count = 0; count < 40; ++count) {
+    const std::string name = std::to_string(count);
+    const Json* const last = &place(value, {name});
+    place(value, {"0"}) = count;
+    EXPECT_EQ(&value.at(name), last) << count;
+  }
+}
+
 RC_GTEST_PROP(Base64, SurvivesARoundTripPaddedOrNot, (const std::string& bytes)) {
   const std::string text = to_base64(bytes);
   RC_ASSERT(from_base64(text).value() == bytes);

@@ -160,12 +160,14 @@ TEST_F(Strangers, NamesDoNotClashAndAVolumesTokenOpensThatVolumeAlone) {
   EXPECT_EQ(sandboxes(true).size(), 0U);
 
   // The porter is made once, is nobody's to see, and goes when it is left alone.
-  for (int round = 0; round < 4; ++round) {
+  std::set<std::string> porters;
+  for (int round = 0; round < 8; ++round) {
     EXPECT_EQ(status_with(token), 204);
-    executor.run_for(1min);
+    executor.run_for(30s);
+    for (const ObjectPtr& sandbox : sandboxes(true)) porters.emplace(sandbox->name());
   }
-  ASSERT_EQ(sandboxes(true).size(), 1U);
-  const std::string porter = "acme--" + std::string(sandboxes(true).at(0)->name());
+  ASSERT_EQ(porters.size(), 1U);
+  const std::string porter = "acme--" + *porters.begin();
   EXPECT_EQ(call(one, "GET", "/sandboxes/" + porter).status, 404);
   EXPECT_EQ(reach(one, porter), 502);
   EXPECT_EQ(call(one, "GET", "/sandboxes").body, "[]");

@@ -206,7 +206,7 @@ TEST(Requests, NameWhatIsWrongOrUnsupported) {
       {"metadata: {a: 1}", "metadata.a: must be of type string"},
       {"envVars: {'': a}", "envVars"},
       {"autoPauseMemory: false", "needs autoPause"},
-      {"autoResume: {enabled: true}", "autoResume"},
+      {"{autoPause: true, autoPauseMemory: false, autoResume: {enabled: true}}", "autoResume"},
       {"network: {egressProxy: {address: 'a.test:1080'}}", "network.egressProxy"},
       {"network: {exposeLocalhostPorts: false}", "network.exposeLocalhostPorts"},
       {"gpu: 1", "unknown field \"gpu\""},

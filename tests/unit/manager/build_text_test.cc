@@ -84,7 +84,7 @@ RC_GTEST_PROP(Expansion, EscapedTextIsKeptAndAnyTextIsBounded, ()) {
   const StringMap variables{{"A", "0123456789"}};
   RC_ASSERT(expand_variables(escaped, variables, 1000).value() == text);
   const Result<std::string> expanded = expand_variables(text, variables, 20);
-  RC_ASSERT(!expanded || expanded->size() <= 20U);
+  if (expanded) RC_ASSERT(expanded->size() <= 20U);
 }
 
 TEST(ReadyCommands, OnlyTheSdksWaitForAPortIsRewritten) {

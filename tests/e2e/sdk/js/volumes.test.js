@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { test } from "node:test";
-import { NotFoundError, Volume } from "e2b";
+import { Volume, VolumePathNotFoundError } from "e2b";
 import { create } from "./support.js";
 
 test("a volume's content, and a sandbox's metrics", async (t) => {
@@ -16,6 +16,6 @@ test("a volume's content, and a sandbox's metrics", async (t) => {
     (await volume.list("/a")).map((entry) => entry.type),
     ["directory", "file"],
   );
-  await assert.rejects(volume.readFile("/none"), NotFoundError);
+  await assert.rejects(volume.readFile("/none"), VolumePathNotFoundError);
   assert.equal((await sandbox.getMetrics())[0].cpuCount, 2);
 });
