@@ -97,7 +97,7 @@ Result<std::unique_ptr<OpenFront>> open_front(net::Loop& loop, Front& front, Fd 
     TRY(open->tls.follow_files(loop, tls.certificate_file, tls.key_file));
   }
   const auto serve = [&](Fd socket, bool secure) -> Result<net::Address> {
-    TRY_ASSIGN(const net::Address address, net::local_address(socket.get()));
+    TRY_ASSIGN(net::Address address, net::local_address(socket.get()));
     TRY_ASSIGN(open->servers.emplace_back(),
                net::HttpServer::start(
                    loop, std::move(socket), std::bind_front(&Front::serve_on, &front, secure),

@@ -54,7 +54,7 @@ const Kind& checkpoint_kind() { return kinds::at("agents.kruise.io", "checkpoint
 Result<Duration> read_ttl(std::string_view text) {
   const auto days =
       text.ends_with('d') ? parse_number<uint16_t>(text.substr(0, text.size() - 1)) : std::nullopt;
-  const Result<Duration> ttl = days ? Duration(std::chrono::days(*days)) : parse_duration(text);
+  Result<Duration> ttl = days ? Duration(std::chrono::days(*days)) : parse_duration(text);
   if (ttl && *ttl >= 0s && *ttl <= kLongestRetention) return ttl;
   return fail(Code::kInvalid, "{} is not a duration of up to 100 years, such as 30m or 30d",
               quote(text));

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import uuid
 from pathlib import Path
 
 import httpx
@@ -58,6 +59,16 @@ def test_every_namespace_is_its_own(create):
         output(box, f"readlink {' '.join(paths)}").split() for box in (create(), create())
     )
     assert len({*one, *other, *map(os.readlink, paths)}) == 3 * len(NAMESPACES)
+
+
+def test_each_start_has_its_own_boot_id(create):
+    path = Path("/proc/sys/kernel/random/boot_id")
+    one, other = create(), create()
+    ids = [output(sandbox, f"cat {path}") for sandbox in (one, one, other)]
+    assert ids[0] == ids[1]
+    one.pause(mode="filesystem")
+    ids += [output(one.connect(), f"cat {path}"), path.read_text().strip()]
+    assert len({uuid.UUID(id) for id in ids}) == 4
 
 
 def test_root_is_nobody_special_outside(server, create, start_server):

@@ -131,7 +131,7 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
   }
   TRY_ASSIGN(Fd mounts, open_file("/proc/self/ns/mnt", O_RDONLY));
   const std::string top = folder / "home";
-  TRY(mount_new("tmpfs", top, MS_NOSUID | MS_NODEV, "mode=755,size=64k"));
+  TRY(mount_new("tmpfs", top, MS_NOSUID | MS_NODEV, "mode=755,size=1m"));
   TRY(write_file(top + home::kEmptyFile, "", 0444));
   TRY(make_dirs(top + home::kEmptyFolder, 0555));
   if (spaces.users) TRY(pin_namespace(spaces.users, top + home::kUsers));

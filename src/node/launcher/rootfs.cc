@@ -108,6 +108,15 @@ Result<> move_in(int root, const Path& staged, const Path& target) {
   return attach_below(root, target, mount.get());
 }
 
+// Programs tell by it that they have started anew, and the host's would tell machines apart.
+Result<> give_own_boot_id(const RunRequest& request, const Path& proc) {
+  const Path random = proc / "sys/kernel/random";
+  const Path own = "/boot-id-" + request.name;
+  TRY_ASSIGN(const std::string id, read_file(random / "uuid"));
+  TRY(write_file(own, id, 0444));
+  return cover_read_only(random / "boot_id", own);
+}
+
 Result<> mount_proc(const RunRequest& request, int root) {
   const Path proc = "/proc";
   if (!request.runtime.name.empty()) {  // It mounts on these, and the root may become read-only.
@@ -124,6 +133,7 @@ Result<> mount_proc(const RunRequest& request, int root) {
       TRY(cover_read_only(proc / name, home::kEmptyFolder));
     }
     TRY(cover_read_only(proc / "sys", proc / "sys"));
+    TRY(give_own_boot_id(request, proc));
   }
   return move_in(root, proc, proc);
 }

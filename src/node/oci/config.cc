@@ -93,17 +93,17 @@ JsonArray mounts_config(const RunRequest& request, bool gvisor) {
   return mounts;
 }
 
-// gVisor does not survive meeting the cgroup's limit, and each of its processes takes several of
-// the host's threads. With this a fork fails first.
+// gVisor does not survive meeting the cgroup's limit, and each of its processes has been seen to
+// take 12 of the host's threads. With this a fork fails first.
 JsonArray gvisor_limits(const std::vector<Cgroup>& cgroups) {
   constexpr int64_t kOwnThreads = 64;
-  constexpr int64_t kThreadsForEach = 4;
+  constexpr int64_t kThreadsForEach = 16;
   JsonArray limits;
   for (const Cgroup& cgroup : cgroups) {
     for (const auto& write : cgroup.writes) {
       if (write.file != "pids.max") continue;
       const int64_t threads = parse_number<int64_t>(write.value).value_or(0);
-      const int64_t most = std::max(kThreadsForEach, (threads - kOwnThreads) / kThreadsForEach);
+      const int64_t most = std::max<int64_t>(4, (threads - kOwnThreads) / kThreadsForEach);
       limits.emplace_back(JsonObject{{"type", "RLIMIT_NPROC"}, {"soft", most}, {"hard", most}});
     }
   }

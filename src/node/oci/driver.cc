@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 namespace sandbar::node::oci {
 
 Driver::Driver(Runtimes runtimes, Path agent, Path folder)
@@ -26,6 +28,7 @@ Result<> Driver::adapt(RunRequest& request, JsonView pod_spec, std::string_view 
   TRY_ASSIGN(request.runtime, runtimes_.choose(pod_spec));
   if (request.runtime.name.empty()) return {};
   TRY_ASSIGN(request.runtime.agent, agent_file());
+  make_room_for(request.runtime.name, request.cgroups);
   if (request.runtime.name != kGvisor) return {};
   // Programs bind to their own hostname, and this sandbox does not have the pod's address.
   for (FileSpec& file : request.files) {
@@ -35,6 +38,17 @@ Result<> Driver::adapt(RunRequest& request, JsonView pod_spec, std::string_view 
     }
   }
   return {};
+}
+
+void make_room_for(std::string_view runtime, std::vector<Cgroup>& cgroups) {
+  constexpr int64_t kFactor = 4;
+  if (!is_gvisor(runtime)) return;
+  for (Cgroup& cgroup : cgroups) {
+    for (auto& write : cgroup.writes) {
+      if (write.file != "pids.max") continue;
+      write.value = std::to_string(parse_number<int64_t>(write.value).value_or(0) * kFactor);
+    }
+  }
 }
 
 }  // namespace sandbar::node::oci

@@ -24,4 +24,7 @@ class Driver {
   bool copied_ = false;
 };
 
+// Raises the limit of processes for a runtime whose own threads count against it.
+void make_room_for(std::string_view runtime, std::vector<Cgroup>& cgroups);
+
 }  // namespace sandbar::node::oci

@@ -48,6 +48,7 @@ Task<Result<>> ContainerRunner::resize() {
   CO_TRY_ASSIGN(const Limits limits, limits_of(wanted()));
   std::vector<Cgroup> cgroups =
       plan_cgroups(services_.homes.cgroups(), pod_.home.cgroup_name(index_), limits);
+  oci::make_room_for(runtime(), cgroups);
   // The server that started it may have been in other cgroups than this one is.
   if (record_ && record_->cgroups.size() == cgroups.size()) {
     for (size_t i = 0; i < cgroups.size(); ++i) cgroups[i].folder = record_->cgroups[i];

@@ -40,6 +40,7 @@ class BuildHost final : public PodHost, public PodStates {
   }
   Task<Result<std::vector<std::string>>> list() override {
     std::vector<std::string> ids;
+    ids.reserve(saved.size());
     for (const auto& [id, level] : saved) ids.push_back(id);
     co_return ids;
   }

@@ -50,7 +50,7 @@ class Builds : public World {
     executor.run_for(0s);
     controllers.start();
   }
-  ~Builds() override { stop_managers(); }
+  void TearDown() override { stop_managers(); }
 
   void stop_managers() {
     one.reset();

@@ -106,6 +106,7 @@ TEST_F(Keys, KeysThatAreMadeAtOnceAreAllKept) {
   make_namespace("acme");
   one->line.most_latency = other->line.most_latency = 5ms;
   std::vector<const net::Response*> replies;
+  replies.reserve(10);
   for (int count = 0; count < 10; ++count) {
     replies.push_back(
         &begin(count % 2 == 0 ? one : other, "POST", "/api-keys", "{name: k, teamName: acme}"));

@@ -116,6 +116,7 @@ TEST_F(PauseApiTest, ManyRequestsOnManyGatewaysCauseOneWake) {
   const ProcessPtr other = start_gateway();
   const int64_t generation = object_of(id)->generation();
   std::vector<const net::Response*> answers;
+  answers.reserve(50);
   for (int request = 0; request < 50; ++request) {
     answers.push_back(&begin(request % 2 == 0 ? api : other, "GET",
                              fmt::format("/kruise/{}/80/", id), "{}", token));

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "controllers/checkpoint_collector.h"
 #include "objects/kruise.h"
 #include "objects/kruise_pause.h"
 #include "support/paper_states.h"
@@ -265,7 +266,7 @@ TEST_F(Pausing, ACheckpointThatEndsItsSourceSurvivesACrashAtAnyPoint) {
     EXPECT_EQ(states.saved.size(), 1);
     remove(checkpoint_kind(), "cp");
     remove(kinds::sandbox(), "a");
-    settle();
+    executor.run_for(CheckpointCollector::kDelay * 2);
     EXPECT_TRUE(states.saved.empty());
   }
 }

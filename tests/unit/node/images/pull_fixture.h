@@ -15,6 +15,7 @@ struct PaperRegistry {
   Json add(const std::string& name, const std::vector<Entries>& layers) {
     std::vector<std::string> tars;
     std::vector<std::string> blobs;
+    blobs.reserve(layers.size());
     for (const Entries& layer : layers) {
       blobs.push_back(compressed(tars.emplace_back(tar_of(layer)), Compression::kGzip));
     }
