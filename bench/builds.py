@@ -1,6 +1,7 @@
 """Times a rebuild with nothing changed, through the Python SDK, beside the same build uncached."""
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -22,6 +23,8 @@ def main() -> int:
         tempfile.TemporaryDirectory(prefix="sandbar-bench-") as folder,
         serving(Path(folder, "data"), 0) as server,
     ):
+        for name in ("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"):
+            os.environ[name] = f"http://127.0.0.1:{server.port}"
         Path(folder, "site").mkdir()
         for number in range(100):
             Path(folder, f"site/{number}.html").write_text(str(number) * 1000)
@@ -31,9 +34,8 @@ def main() -> int:
         template = steps.set_start_cmd("python3 -m http.server 8000", wait_for_port(8000))
 
         def build(uncached: bool) -> float:
-            url = f"http://127.0.0.1:{server.port}"
             start = time.perf_counter()
-            Template.build(template, "bench", skip_cache=uncached, api_key=API_KEY, api_url=url)
+            Template.build(template, "bench", skip_cache=uncached, api_key=API_KEY)
             return time.perf_counter() - start
 
         rebuilds = [build(uncached=False) for _ in range(options.rounds + 1)][1:]
