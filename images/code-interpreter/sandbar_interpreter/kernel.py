@@ -8,12 +8,13 @@ from typing import Any
 
 from jupyter_client.manager import AsyncKernelManager
 
-from .languages import Language
+from .languages import FLUSHED, Language
 
 Message = dict[str, Any]
 
 START_SECONDS = 60
 CHECK_SECONDS = 0.25
+OUTPUT_KINDS = {"stream", "display_data", "execute_result"}
 
 
 class KernelDied(Exception):
@@ -38,6 +39,7 @@ class Kernel:
             transport=language.transport,
             ip=f"{self._folder.name}/socket" if language.transport == "ipc" else "127.0.0.1",
         )
+        self._flush = language.flush
         self._readers: list[asyncio.Task[None]] = []
         self._receive: Callable[[Message], None] | None = None
 
@@ -61,17 +63,32 @@ class Kernel:
         request = self._client.execute(
             code, silent=not show, store_history=bool(show), allow_stdin=False, stop_on_error=False
         )
-        awaited = {"idle", "execute_reply"}
+        reply = await self._follow(request, show)
+        if not show:
+            return
+        if self._flush:
+            flush = self._client.execute(self._flush, silent=True, stop_on_error=False)
+            await self._follow(flush, show, flushing=True)
+        show(reply)  # Last, since it may overtake the output on its own channel.
+
+    async def _follow(
+        self, request: str, show: Callable[[Message], None] | None, flushing: bool = False
+    ) -> Message:
+        """Gives the request's reply, once all of its messages have come."""
+        awaited = {"idle", "execute_reply", *([FLUSHED] if flushing else [])}
         done = asyncio.Event()
-        reply: list[Message] = []
+        reply: Message = {}
 
         def receive(message: Message) -> None:
-            if message["parent_header"].get("msg_id") != request:
-                return
-            awaited.discard(message["content"].get("execution_state", message["msg_type"]))
-            if message["msg_type"] == "execute_reply":
-                reply.append(message)  # It may overtake the output, on its own channel.
-            elif show:
+            kind = message["msg_type"]
+            own = message["parent_header"].get("msg_id") == request
+            if own:
+                awaited.discard(message["content"].get("execution_state", kind))
+            if own and kind == "execute_reply":
+                reply.update(message)
+                if message["content"]["status"] != "ok":
+                    awaited.discard(FLUSHED)
+            elif show and (kind in OUTPUT_KINDS if flushing else own):
                 show(message)
             if not awaited:
                 done.set()
@@ -83,8 +100,7 @@ class Kernel:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(CHECK_SECONDS):
                     await done.wait()
-        if show:
-            show(reply[0])
+        return reply
 
     async def interrupt(self) -> None:
         if await self.alive():

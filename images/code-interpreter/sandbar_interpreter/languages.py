@@ -63,6 +63,10 @@ for (const name of ["stdout", "stderr"]) {
 }
 """
 
+# Deno's kernel calls itself idle while output still waits in its queue. This goes in behind that.
+FLUSHED = "sandbar_flushed"
+DENO_FLUSH = f'await Deno.jupyter.broadcast("{FLUSHED}", {{}})'
+
 
 @dataclass(frozen=True)
 class Language:
@@ -72,6 +76,7 @@ class Language:
     set_variables: Callable[[Changes], str] | None = None
     prelude: str = ""
     transport: str = "tcp"
+    flush: str = ""  # Code that sends the message FLUSHED after all earlier output.
 
 
 BUILT_IN = {
@@ -79,8 +84,8 @@ BUILT_IN = {
     for language in [
         Language("python", "python", python_variables, "pass", "ipc"),
         Language("bash", "bash", bash_variables, transport="ipc"),
-        Language("javascript", "javascript", javascript_variables, NODE_HABITS),
-        Language("typescript", "javascript", javascript_variables, NODE_HABITS),
+        Language("javascript", "javascript", javascript_variables, NODE_HABITS, flush=DENO_FLUSH),
+        Language("typescript", "javascript", javascript_variables, NODE_HABITS, flush=DENO_FLUSH),
     ]
 }
 ALIASES = {"js": "javascript", "ts": "typescript"}

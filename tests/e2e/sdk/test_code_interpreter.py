@@ -100,6 +100,11 @@ def test_a_client_that_leaves_interrupts_its_code(interpreter):
     assert interpreter.run_code("kept").text == "7"
 
 
+def test_javascript_output_is_whole_however_much_of_it_waits(interpreter):
+    run = interpreter.run_code("for (let n = 0; n < 2000; n++) console.log(n); 7", language="js")
+    assert (printed(run).split(), run.text) == ([str(n) for n in range(2000)], "7")
+
+
 def test_contexts(interpreter):
     context = interpreter.create_code_context(cwd="/tmp", language="ts")
     assert interpreter.list_code_contexts()[-1].id == context.id
