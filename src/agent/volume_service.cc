@@ -4,6 +4,7 @@
 
 #include <array>
 #include <climits>
+#include <filesystem>
 
 #include "agent/body.h"
 #include "agent/bounds.h"
@@ -232,6 +233,16 @@ Task<Result<>> change_volume_path(net::Exchange& exchange, const std::string& pa
   co_return apply_ownership(path, wanted);
 }
 
+bool is_new_volume() {
+  std::error_code failed;
+  for (std::filesystem::directory_iterator entry("/", failed), end; !failed && entry != end;
+       entry.increment(failed)) {
+    if (entry->path().filename() != "lost+found") return false;
+  }
+  struct stat top{};
+  return !failed && ::stat("/", &top) == 0 && top.st_uid == 0;
+}
+
 }  // namespace
 
 bool serves_volume(const Settings& settings) {
@@ -243,6 +254,8 @@ Result<> enter_volume(const Settings& settings) {
   if (::chdir(folder.c_str()) != 0 || ::chroot(".") != 0) {
     return os_fail("make the volume at {} the root", quote(folder));
   }
+  // Provisioners leave a new volume to root alone. Where this fails, its class has the last word.
+  if (is_new_volume()) std::ignore = ::chmod("/", ACCESSPERMS);
   return {};
 }
 

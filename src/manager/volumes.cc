@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::string_view kVolumeLabel = "sandbar.dev/volume";      // "true"
 constexpr std::string_view kPorterLabel = "sandbar.dev/porter-for";  // The claim's uid.
+constexpr std::string_view kOpenedAnnotation = "sandbar.dev/opened";
 constexpr std::string_view kPorterFolder = "/volume";
 constexpr size_t kLongestVolumeName = 128;
 constexpr Duration kClaimWaitStep = 100ms;
@@ -216,11 +217,23 @@ Task<Result<>> Volumes::add_mounts(kruise::Order& order, Json wanted) {
       co_return fail(Code::kInvalid, "volumeMounts: {}",
                      no_such_volume(one["name"].text()).message);
     }
-    // Some classes bind a claim only for a pod, and a live mount is none.
-    if (!is_bound(**claim)) CO_TRY(co_await porter_of(*claim));
+    CO_TRY(co_await open_for_mounts(*claim));
   }
   order.annotations[std::string(kMountsAnnotation)] = to_json(mounts);
   order.annotations[std::string(kVolumeMountsAnnotation)] = to_json(wanted);
+  co_return Result<>();
+}
+
+// Some classes bind a claim only for a pod, which a live mount is not, and many let only root write
+// to a new volume. A porter's start sees to both.
+Task<Result<>> Volumes::open_for_mounts(ObjectPtr claim) {
+  const bool open =
+      context_.pods.local_volumes() != nullptr || !claim->annotation(kOpenedAnnotation).empty();
+  if (open && is_bound(*claim)) co_return Result<>();
+  CO_TRY(co_await porter_of(claim));
+  Json patch;
+  place(patch, {"metadata", "annotations", kOpenedAnnotation}) = "true";
+  CO_TRY(co_await store_.patch(kinds::volume_claim(), claim->key(), std::move(patch)));
   co_return Result<>();
 }
 

@@ -47,6 +47,7 @@ class Volumes {
 
  private:
   Task<Result<ObjectPtr>> create_claim(Object claim);
+  Task<Result<>> open_for_mounts(ObjectPtr claim);
   Task<Result<ObjectPtr>> hire_porter(ObjectPtr claim);
 
   Context context_;

@@ -120,6 +120,15 @@ def test_a_sandbox_shares_the_content_and_its_links_lead_nowhere_else(
     assert not [one for one in listed if "porter" in one["templateID"]]
 
 
+@pytest.mark.beyond_gvisor("a mount into a running sandbox")
+def test_a_sandboxs_user_can_write_to_a_volume_that_nobody_has_opened(endpoint, mounter, name):
+    made = endpoint.http("POST", "/volumes", json={"name": name}).json()
+    fresh = Volume(made["volumeID"], name, made["token"])
+    with endpoint.create(volume_mounts={"/mnt/v": fresh}) as sandbox:
+        assert output(sandbox, "touch /mnt/v/own; stat -c %U /mnt/v/own") == "user"
+    wait_until(lambda: endpoint.http("DELETE", f"/volumes/{fresh.volume_id}").is_success)
+
+
 def test_a_volume_outlives_its_server_and_its_name_can_be_used_again(start_server):
     server = start_server("--pool", 0)
     made = server.http("POST", "/volumes", json={"name": "v"}).json()

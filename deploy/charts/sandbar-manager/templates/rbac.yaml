@@ -43,7 +43,7 @@ rules:
   # For E2B's volumes.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, create, patch, delete]
   # For teams' pools of public templates.
   - apiGroups: [agents.kruise.io]
     resources: [sandboxsets]
