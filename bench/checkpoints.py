@@ -147,7 +147,10 @@ class BareCriu:
         self.run([], "restore", "-d", "--root", str(self.root), "--pidfile", "pid", *mounts)
 
     def end_restored(self) -> None:
-        os.kill(int((self.images / "pid").read_text()), signal.SIGKILL)
+        pid = int((self.images / "pid").read_text())
+        if pid <= 1 or not os.path.samefile(f"/proc/{pid}/root", self.root):
+            raise RuntimeError(f"{pid} is not the process that CRIU restored")
+        os.kill(pid, signal.SIGKILL)
 
 
 def home_of(server: Server) -> Path:
@@ -212,6 +215,7 @@ def main() -> int:
     options = parser.parse_args()
     if os.path.samefile("/proc/self/ns/mnt", f"/proc/{os.getppid()}/ns/mnt"):
         parser.error("it mounts: run it as `tools/isolated unshare --mount python3 -B ...`")
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
     samples, rounds = Samples(options.pause / 1000), options.samples
     targets: list[Target] = []
     with (

@@ -40,9 +40,12 @@ bool has_arrived(const plan::Pause& pause, const plan::PauseStep& next) {
 
 }  // namespace
 
-bool falls_back(const Result<>& saved, Keep tried, std::span<const Keep> levels) {
-  return tried == Keep::kMemory && saved.failed_with(Code::kUnsupported) && levels.size() == 2 &&
-         levels.back() == Keep::kFilesystem;
+std::vector<Keep> levels_left_after(const Result<>& saved, Keep tried,
+                                    std::span<const Keep> levels) {
+  if (tried != Keep::kMemory || !saved.failed_with(Code::kUnsupported)) return {};
+  std::vector<Keep> left(levels.begin(), levels.end());
+  std::erase_if(left, [](Keep keep) { return keep == Keep::kMemory || keep == Keep::kNothing; });
+  return left;
 }
 
 Keeper::Keeper(const Context& context, char letter, Cache& pods)
@@ -89,7 +92,7 @@ plan::Pause Keeper::survey(Sleeper& sleeper) const {
   const auto known = frozen_.find(sleeper.pod->uid());
   pause.still = known != frozen_.end() && known->second == restarts;
   const Duration limit = context_.settings.freeze_time;
-  pause.overdue = limit > 0s && record.since + limit <= now &&
+  pause.overdue = !sleeper.keeps_address && limit > 0s && record.since + limit <= now &&
                   choose(*sleeper.pod, std::array{Keep::kMemory}).has_value();
   return pause;
 }
@@ -113,8 +116,12 @@ Task<PauseOutcome> Keeper::step(Sleeper sleeper) {
   plan::PauseStep next = plan::plan_pause(pause);
   const Result<> done = co_await perform(next.act, sleeper);
   const Time now = context_.executor.now();
-  if (pause.stage == kSaving && levels && falls_back(done, pause.kept, *levels)) {
-    next = {kSaving, Keep::kFilesystem};
+  Result<Keep> instead = cannot_keep_state();
+  if (pause.stage == kSaving && levels && sleeper.pod) {
+    instead = choose(*sleeper.pod, levels_left_after(done, pause.kept, *levels));
+  }
+  if (instead) {
+    next = {*instead == Keep::kFreeze ? kFreezing : kSaving, *instead};
   } else if (!done) {
     next = plan::after_failure(pause.stage, pause.kept);
     note_failure(outcome, *sleeper.object, done.error());

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "controllers/context.h"
 #include "controllers/object_waits.h"
@@ -18,6 +19,7 @@ struct Sleeper {
   std::string levels;  // For read_levels(). Empty if it is to be awake.
   ObjectPtr pod;       // Its own, or null.
   PodAddress address;
+  bool keeps_address = false;  // Then it is never moved to disk.
   // While it is restored: whether the new pod is fit for use, or why it never will be.
   bool usable = false;
   std::string trouble;
@@ -30,9 +32,10 @@ struct PauseOutcome {
   std::optional<Time> again;
 };
 
-// Whether a save of `tried` has met with what the memory tool cannot do, and files alone will
-// serve.
-bool falls_back(const Result<>& saved, Keep tried, std::span<const Keep> levels);
+// If a save of `tried` has met with what the memory tool cannot do: those of `levels` that keep
+// something without it.
+std::vector<Keep> levels_left_after(const Result<>& saved, Keep tried,
+                                    std::span<const Keep> levels);
 
 // Carries out the pauses and checkpoints of one dialect, one at a time for each pod.
 class Keeper {

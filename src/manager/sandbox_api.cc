@@ -195,11 +195,14 @@ Task<Result<ObjectPtr>> SandboxApi::move_deadline(Request& request,
   for (int attempt = 1;; ++attempt) {
     CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_running(request));
     const Time present = kruise::deadline_of(*sandbox).value_or(Time::max());
-    if (!may_shorten && present >= deadline) co_return sandbox;
+    // Its pause has failed, and would be tried again under its user.
+    const bool overdue = sandbox->spec()["paused"].flag();
+    if (!overdue && !may_shorten && present >= deadline) co_return sandbox;
     // To OpenKruise, a sandbox with no end never gets one.
     if (request.manner == Manner::kKruise && present == Time::max()) co_return sandbox;
     Object changed = *sandbox;
     merge_patch(place(changed.json(), {"spec"}), kruise::deadline_patch(*sandbox, deadline));
+    if (overdue) place(changed.json(), {"spec", "paused"}) = false;
     auto written = co_await sandboxes_.update(std::move(changed));
     if (!written.failed_with(Code::kConflict) || attempt == kMostConflicts) co_return written;
     CO_TRY(co_await sandboxes_.refresh(sandbox->key()));

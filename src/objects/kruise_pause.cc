@@ -107,6 +107,8 @@ std::string pause_levels_of(const Object& sandbox) {
   return std::string(asks_for_freeze(spec) ? "freeze" : saved_levels_of(spec));
 }
 
+bool keeps_address(const Object& sandbox) { return lists_content(sandbox.spec(), "ip"); }
+
 bool wakes_on_traffic(const Object& sandbox) {
   // Any stranger's request would otherwise end what its owner may yet want to look into.
   return !sandbox.annotation(kAutoResumeAnnotation).empty() && !resumes_cold(sandbox);

@@ -46,6 +46,8 @@ bool is_alive(const Object& sandbox, Time now);
 PauseRecord pause_record_of(const Object& sandbox);
 // What its next pause is to keep, as read_levels() takes it.
 std::string pause_levels_of(const Object& sandbox);
+// Whether a pause must not cost it its pod's address.
+bool keeps_address(const Object& sandbox);
 // Whether a request for one of its ports wakes it.
 bool wakes_on_traffic(const Object& sandbox);
 

@@ -159,6 +159,7 @@ def test_gvisor_forks_a_sandbox_and_survives_a_checkpoint_that_fails(server, cre
     next(iter(ghost))
     snapshots = f"/sandboxes/{source.sandbox_id}/snapshots"
     assert "ghost" in server.http("POST", snapshots, json={"memory": True}).text
+    assert server.http("POST", snapshots, json={}).json()["stateLevel"] == "filesystem"
     ghost.kill()
 
     forks = source.fork(count=2)

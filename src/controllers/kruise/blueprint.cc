@@ -27,6 +27,9 @@ void copy_unreserved(Object& to, JsonView metadata) {
   }
 }
 
+// A pod's annotations may take 256 KiB in all.
+constexpr size_t kLargestNotedBlueprint = size_t{64} << 10U;
+
 // OpenKruise's revisions never begin with this.
 constexpr std::string_view kOwnRevisionMark = "s";
 
@@ -53,26 +56,32 @@ bool wants_own_agent(JsonView blueprint, const PodHost& host) {
 }  // namespace
 
 Result<Json> blueprint_of(const Object& source, const Cache& templates) {
-  ObjectPtr referred;
-  if (const JsonView reference = source.spec()["templateRef"]; reference.present()) {
-    referred = templates.find({std::string(source.ns()), reference["name"].string()});
-    if (!referred) {
+  const JsonView reference = source.spec()["templateRef"];
+  const JsonView paused = source.status()["pause"]["spec"];
+  JsonView referred;
+  if (reference.present() && reference.json() == paused["templateRef"].json()) {
+    referred = paused[kPausedBlueprintField];
+  }
+  if (reference.present() && !referred.present()) {
+    const ObjectPtr found = templates.find({std::string(source.ns()), reference["name"].string()});
+    if (!found) {
       return fail(Code::kNotFound, "there is no SandboxTemplate {} in namespace {}",
                   quote(reference["name"].text()), source.ns());
     }
+    referred = found->spec();
   }
   JsonObject blueprint;
   for (const std::string_view field :
        {"template", "volumeClaimTemplates", "persistentContents", "runtimes", "pauseStrategy"}) {
     const JsonView own = source.spec()[field];
-    const JsonView chosen = own.present() || !referred ? own : referred->spec()[field];
+    const JsonView chosen = own.present() ? own : referred[field];
     if (chosen.present()) blueprint[field] = chosen.json();
   }
   Json whole(std::move(blueprint));
   if (JsonView(whole)["template"]["spec"]["containers"].items().empty()) {
     return fail(Code::kInvalid, "spec.template.spec.containers: at least one is required");
   }
-  if (referred || source["kind"].text() != kinds::sandbox().name) {
+  if (reference.present() || source["kind"].text() != kinds::sandbox().name) {
     place(whole, {"template", "spec", "automountServiceAccountToken"}) = false;
   }
   return whole;
@@ -175,6 +184,11 @@ Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView r
   if (has_egress_rules(sandbox)) pod.set_label(kEgressLabel, sandbox.uid());
   mark_revision(pod, sandbox, blueprint);
   start_from(pod, origin_of(sandbox, source), context.pods);
+  if (awaits_restore(pod)) pod.set_label(kNeedsCheckpointLabel, "true");
+  if (sandbox.spec()["templateRef"].present()) {
+    const std::string text = to_json(blueprint);
+    if (text.size() <= kLargestNotedBlueprint) pod.set_annotation(kBlueprintAnnotation, text);
+  }
   if (const std::string_view life = sandbox.annotation(kLifeAnnotation); !life.empty()) {
     pod.set_annotation(kLifeAnnotation, life);
   }

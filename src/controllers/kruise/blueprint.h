@@ -43,6 +43,13 @@ void mark_revision(Object& pod, const Object& sandbox, const Json& blueprint);
 bool is_current(const Object& pod, const Object& sandbox);
 std::string_view frame_of(const Object& pod);
 
+// On the pod of a Sandbox that has a templateRef: the blueprint that it was made from. A pause
+// keeps it in its record, so that no later change of the template stands in the way of the wake.
+inline constexpr std::string_view kBlueprintAnnotation = "sandbar.dev/blueprint";
+inline constexpr std::string_view kPausedBlueprintField = "blueprint";
+// On a pod that is given its checkpoint's files at each start of its container.
+inline constexpr std::string_view kNeedsCheckpointLabel = "sandbar.dev/needs-checkpoint";
+
 // `recipes` is the data of the injection ConfigMap.
 Result<Object> make_pod(const Object& sandbox, const Json& blueprint, JsonView recipes,
                         const Context& context);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "controllers/kruise/blueprint.h"
 #include "controllers/kruise/checkpoints.h"
 #include "controllers/kruise/sandbox_pods.h"
 #include "controllers/restore.h"
@@ -47,7 +48,8 @@ CheckpointController::CheckpointController(const Context& context, Keeper& keepe
                  {{&checkpoint_kind(), ""},
                   {&kinds::sandbox_template(), ""},
                   {&kinds::sandbox_set(), ""},
-                  {&kinds::sandbox(), ""}}),
+                  {&kinds::sandbox(), ""},
+                  {&kinds::pod(), std::string(kNeedsCheckpointLabel)}}),
       queue_(context.executor, "checkpoint",
              context.settings.workers_for(checkpoint_kind(), kCheckpointWorkers),
              std::bind_front(&CheckpointController::reconcile, this)) {
@@ -177,7 +179,7 @@ Task<Result<bool>> CheckpointController::save(ObjectPtr& checkpoint, Source sour
   CO_TRY(co_await begin(checkpoint, id, kept));
   const Result<> saved =
       co_await keeper_.save(source.pod, source.address, id, kept, keeps_running(*checkpoint));
-  if (falls_back(saved, kept, levels)) {
+  if (!levels_left_after(saved, kept, levels).empty()) {
     CO_TRY(co_await begin(checkpoint, keeper_.new_id(), Keep::kFilesystem));
     co_return false;
   }

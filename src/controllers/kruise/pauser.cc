@@ -150,6 +150,7 @@ Task<Result<>> Pauser::step(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
   const ObjectPtr source = as_it_was_paused(sandbox, sleeper.record);
   const bool upgrading = awaits_upgrade(*sandbox, sleeper.record);
   if (sandbox->spec()["paused"].flag() && !upgrading) sleeper.levels = pause_levels_of(*sandbox);
+  sleeper.keeps_address = keeps_address(*sandbox);
   if (pod) sleeper.address = pods_.address_of(*sandbox, *pod);
   Readiness readiness;
   if (pod && stage == PauseStage::kRestoring && sleeper.levels.empty()) {
@@ -162,7 +163,14 @@ Task<Result<>> Pauser::step(ObjectPtr sandbox, ObjectPtr pod, Json& status) {
   PauseOutcome outcome = co_await keeper_.step(std::move(sleeper));
   PauseRecord& record = outcome.record;
   Result<> acted = co_await act(outcome, source, pod);
-  if (stage == PauseStage::kAwake && pod) record.spec = pod_sources_in(sandbox->spec());
+  if (stage == PauseStage::kAwake && pod) {
+    record.spec = pod_sources_in(sandbox->spec());
+    if (record.kept != Keep::kNothing && sandbox->spec()["templateRef"].present()) {
+      Result<Json> made_from = parse_json(pod->annotation(kBlueprintAnnotation));
+      if (!made_from) made_from = pods_.blueprint(*sandbox);
+      if (made_from) place(record.spec, {kPausedBlueprintField}) = std::move(*made_from);
+    }
+  }
   if (record.stage == PauseStage::kAwake && stage != PauseStage::kRestoring && pod) {
     readiness = co_await pods_.observe(source, pod, status);
     report(status, readiness, context_.executor.now());

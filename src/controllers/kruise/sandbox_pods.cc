@@ -135,6 +135,10 @@ Task<Result<bool>> SandboxPods::restore(ObjectPtr sandbox, ObjectPtr pod) {
   const ObjectPtr referred = templates_.find(
       {std::string(sandbox->ns()), sandbox->spec()["templateRef"]["name"].string()});
   Origin origin = origin_of(*sandbox, (referred ? referred : sandbox)->spec());
+  // The pause or the upgrade that this pod came of may be over, and forgotten.
+  if (Origin own = Origin::in(pod->metadata()); awaits_restore(*pod) && !own.checkpoint.empty()) {
+    origin = std::move(own);
+  }
   co_return co_await restore_once(context_, pods_, pod, address_of(*sandbox, *pod),
                                   std::move(origin.checkpoint));
 }

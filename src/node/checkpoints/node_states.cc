@@ -46,7 +46,7 @@ NodeStates::NodeStates(Services& services, std::map<std::string, PodRunner>& run
       criu_(std::move(criu)),
       changed_(services.loop) {
   for (const std::string_view runtime : {oci::kRunc, oci::kGvisor, oci::kGvisorNet}) {
-    oci_tools_[runtime] = std::make_unique<OciTool>(services.loop, runtime);
+    oci_tools_[runtime] = std::make_unique<OciTool>(services.loop, runtime, disk_reserve);
   }
   tasks_.spawn(collect_when_asked());
 }

@@ -1,5 +1,7 @@
 #include "node/checkpoints/oci_tool.h"
 
+#include "node/checkpoints/capture.h"
+#include "node/kernel/cgroups.h"
 #include "node/kernel/freezer.h"
 #include "node/pods/container_runner.h"
 
@@ -17,6 +19,7 @@ Task<Result<>> OciTool::dump(PodState& pod, size_t container, Path folder) {
   CO_TRY_ASSIGN(const RunRecord run,
                 read_run_record(run_record_path(pod.home.folder, pod.containers[container].name)));
   CO_TRY_ASSIGN(const Fd shim, find_process(run));
+  CO_TRY(check_room(folder, unsaved_memory(run.cgroups), disk_reserve_));
   // gVisor's kernel writes the image itself, so it has to run.
   CO_TRY(set_frozen(run.cgroups, false));
   CO_TRY_ASSIGN(net::AsyncFd hold,

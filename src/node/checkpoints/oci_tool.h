@@ -11,7 +11,8 @@ namespace sandbar::node {
 // The memory of pods under one OCI runtime. Only gVisor's can be kept, by its own checkpoint.
 class OciTool final : public MemoryTool {
  public:
-  OciTool(net::Loop& loop, std::string_view runtime) : loop_(loop), runtime_(runtime) {}
+  OciTool(net::Loop& loop, std::string_view runtime, uint64_t disk_reserve)
+      : loop_(loop), runtime_(runtime), disk_reserve_(disk_reserve) {}
 
   [[nodiscard]] std::string_view name() const override { return runtime_; }
   [[nodiscard]] Result<> can_keep(const Object& pod) const override;
@@ -21,6 +22,7 @@ class OciTool final : public MemoryTool {
  private:
   net::Loop& loop_;
   std::string runtime_;
+  uint64_t disk_reserve_;
   std::map<const PodState*, net::AsyncFd> held_;  // See checkpoint_gvisor().
 };
 

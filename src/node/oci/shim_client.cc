@@ -73,8 +73,15 @@ Task<Result<Outcome>> exec_in_gvisor(net::Loop& loop, int shim, std::vector<std:
 Task<Result<net::AsyncFd>> checkpoint_gvisor(net::Loop& loop, int shim, Path folder) {
   CO_TRY_ASSIGN(const Fd image, open_file(folder, O_RDONLY | O_DIRECTORY));
   CO_TRY_ASSIGN(net::AsyncFd socket, send_order(loop, shim, shim::kCheckpoint, image));
-  CO_TRY(co_await await_answer(socket));
-  co_return std::move(socket);
+  const Result<Outcome> saved = co_await await_answer(socket);
+  if (saved) co_return std::move(socket);
+  Error error = saved.error();
+  if (to_lower(error.message).find("no space left") != std::string::npos) {
+    error.code = Code::kNoSpace;
+  } else if (error.message.starts_with("runsc checkpoint:")) {
+    error.code = Code::kUnsupported;  // The sandbox holds what gVisor cannot save.
+  }
+  co_return error;
 }
 
 struct MuxPorts::Link {

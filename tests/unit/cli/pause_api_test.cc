@@ -103,6 +103,20 @@ TEST_F(PauseApiTest, WhatFailsIsTakenBack) {
   EXPECT_EQ(shown(id, "state"), "paused");
 }
 
+TEST_F(PauseApiTest, ANewDeadlineTakesBackAPauseThatFailedAtTheOldOne) {
+  for (const char* action : {"timeout", "connect"}) {
+    const std::string id = start_one("timeout: 10, autoPause: true, autoPauseMemory: false");
+    states.failure = fail(Code::kNoSpace, "the disk is full");
+    executor.run_for(15s);
+    EXPECT_EQ(post(id, action, "timeout: 600").status / 100, 2);
+    states.failure.reset();
+    executor.run_for(5min);
+    EXPECT_EQ(shown(id, "state"), "running") << action;
+    executor.run_for(6min);
+    EXPECT_EQ(shown(id, "state"), "paused") << action;
+  }
+}
+
 TEST_F(PauseApiTest, ManyRequestsOnManyGatewaysCauseOneWake) {
   const std::string id = start_one(
       "timeout: 10, autoPause: true, autoResume: {enabled: true}, network: {allowPublicTraffic: "

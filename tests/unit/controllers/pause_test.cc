@@ -44,6 +44,12 @@ class Pausing : public World {
     settle();
     return get(checkpoint_kind(), std::string(name));
   }
+  void restart_container() {
+    Object again = *pod();
+    place(place_array(again.json(), {"status", "containerStatuses"}).at(0), {"restartCount"}) = 1;
+    executor.finish(store->update_status(kinds::pod(), again)).value();
+    settle();
+  }
   bool is_at_rest() {
     const uint64_t before = writes();
     executor.run_for(20s);
@@ -127,10 +133,7 @@ TEST_F(Pausing, OneWhoseContainerWasStartedAgainSaysSoAndIsFrozenAgain) {
   start(kInPlace);
   edit("paused: true");
   states.frozen.clear();
-  Object rebooted = *pod();
-  place(place_array(rebooted.json(), {"status", "containerStatuses"}).at(0), {"restartCount"}) = 1;
-  executor.finish(store->update_status(kinds::pod(), rebooted)).value();
-  settle();
+  restart_container();
   EXPECT_TRUE(states.is_frozen(pod()));
   EXPECT_EQ(standing(kMemoryLostCondition), "Paused ContainerRestarted");
 }
@@ -175,6 +178,58 @@ TEST_F(Pausing, ADamagedCheckpointIsRefusedByNameAndKept) {
   EXPECT_EQ(contents(), "file+counter");
 }
 
+TEST_F(Pausing, ADefaultOfMemoryThatCannotBeSavedIsFrozen) {
+  settings.pause_level = "memory";
+  start();
+  states.memory_failure = fail(Code::kUnsupported, "a process is being traced");
+  patch(kinds::sandbox(), "a",
+        "{spec: {paused: true}, metadata: {annotations: {sandbar.dev/pause-level: default}}}");
+  settle();
+  EXPECT_EQ(standing(), "Paused FreezePauseSucceed");
+  EXPECT_TRUE(states.is_frozen(pod()));
+}
+
+TEST_F(Pausing, OneThatKeepsItsAddressStaysFrozen) {
+  start(fmt::format("{}, persistentContents: [ip]", kInPlace));
+  edit("paused: true");
+  executor.run_for(24h);
+  EXPECT_EQ(standing(), "Paused FreezePauseSucceed");
+}
+
+TEST_F(Pausing, ItWakesAsItWasWhateverBecomesOfItsTemplate) {
+  create(kruise_object("SandboxTemplate", "t", kPlainTemplate));
+  create(kruise_object("Sandbox", "a", fmt::format("templateRef: {{name: t}}, {}", kToDisk)));
+  settle();
+  states.in(pod()) = {"file", "counter"};
+  remove(kinds::sandbox_template(), "t");
+  create(kruise_object("SandboxTemplate", "t",
+                       "template: {spec: {containers: [{name: main, image: new}]}}"));
+  for (int round = 0; round < 2; ++round) {
+    edit("paused: true");
+    EXPECT_EQ(contents(), "no pod");
+    edit("paused: false");
+    ASSERT_EQ(contents(), "file+counter");
+    EXPECT_EQ(pod()->spec()["containers"].at(0)["image"].text(), "img");
+    if (round == 0) remove(kinds::sandbox_template(), "t");
+  }
+}
+
+TEST_F(Pausing, OnAClusterAContainerThatRestartsAfterAWakeGetsItsFilesAgain) {
+  states.like_a_cluster = true;
+  start(kToDisk);
+  edit("paused: true");
+  edit("paused: false");
+  executor.run_for(2h);
+  states.in(pod()) = {};
+  restart_container();
+  EXPECT_EQ(contents(), "file+");
+  EXPECT_EQ(take()->status()["phase"].text(), "Succeeded");
+  remove(checkpoint_kind(), "cp");
+  remove(kinds::sandbox(), "a");
+  executor.run_for(1min);
+  EXPECT_TRUE(states.saved.empty());
+}
+
 TEST_F(Pausing, PauseTimePausesOnce) {
   start(fmt::format("pauseTime: '{}'", format_time(executor.now() + 1min)));
   executor.run_for(1min);
@@ -212,7 +267,7 @@ TEST_F(Pausing, NoCrashLosesAFileOrLeavesAPodFrozen) {
   executor.run_for(1min);
   EXPECT_EQ(states.in(pod()).files, last);
   EXPECT_GT(states.restores, 5);
-  EXPECT_TRUE(states.saved.empty());
+  EXPECT_EQ(states.saved.size(), 1);  // That of its pod.
   EXPECT_TRUE(is_at_rest());
 }
 

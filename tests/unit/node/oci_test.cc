@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "node/oci/command.h"
 #include "node/oci/config.h"
 #include "node/oci/runtimes.h"
 #include "support/helpers.h"
@@ -101,6 +102,11 @@ not JSON
 {"level":"error","msg":"one\ngoroutine 1"}
 {"level":"error","msg":"two"})"),
             "one; two");
+}
+
+TEST(RuntimeCommands, OneThatHangsIsKilled) {
+  EXPECT_EQ(run_command({"/bin/echo", "done"}).value().output, "done\n");
+  EXPECT_TRUE(run_command({"/bin/sleep", "600"}, 10ms).failed_with(Code::kTimeout));
 }
 
 }  // namespace
