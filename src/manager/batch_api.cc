@@ -141,10 +141,15 @@ Task<Result<Object>> BatchApi::make_batch(const Request& request, BatchRequest w
   CO_TRY_ASSIGN(const ObjectPtr source, templates_->find(team, wanted.template_id));
   CO_TRY_ASSIGN(const Json blueprint,
                 kruise::blueprint_of(*source, context_.caches.of(kinds::sandbox_template())));
-  co_return batch_from_template(wanted, ns, blueprint, now);
+  const bool embedded = context_.pods.images() != nullptr;
+  co_return batch_from_template(wanted, ns, blueprint, request.principal, embedded, now);
 }
 
 Task<Reply> BatchApi::create(Request& request) {
+  if (!request.principal.quota.limits.empty()) {
+    co_return fail(Code::kForbidden,
+                   "a key with a quota cannot make batches, which no quota counts");
+  }
   CO_TRY_ASSIGN(BatchRequest wanted, BatchRequest::read(std::move(request.body)));
   CO_TRY(options_.has_room());
   CO_TRY_ASSIGN(Object batch, co_await make_batch(request, std::move(wanted)));

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "base/template_protocol.h"
 #include "controllers/kruise/blueprint.h"
+#include "manager/image_choice.h"
 #include "objects/opensandbox.h"
+#include "objects/pause.h"
 #include "objects/pod.h"
 #include "objects/schema.h"
 #include "objects/yaml.h"
@@ -51,6 +54,36 @@ Object bare_batch(const BatchRequest& request, std::string_view ns, Time now) {
     place_array(json, {"spec", "shardTaskPatches"}).push_back(task_patch_of(task));
   }
   return Object(std::move(json));
+}
+
+// A kubelet would expand $(NAME).
+std::string as_literal_variable(std::string_view value) {
+  std::string literal;
+  for (const char letter : value) literal.append(letter == '$' ? 2 : 1, letter);
+  return literal;
+}
+
+// No controller tells a batch's agents what a built template gives, so their container has it.
+Result<> give_built_defaults(Json& pod, std::string_view main) {
+  TRY_ASSIGN(
+      const Json parsed,
+      parse_json(
+          JsonView(pod)["metadata"]["annotations"][template_protocol::kAnnotation].text("{}")));
+  const JsonView defaults(parsed);
+  if (defaults["start"].present()) {
+    return fail(Code::kInvalid, "the template has a start command, which a batch does not run");
+  }
+  for (Json& container : place_array(pod, {"spec", "containers"})) {
+    if (JsonView(container)["name"].text() != main) continue;
+    for (const auto& [name, value] : defaults["envVars"].string_map()) {
+      place_array(container, {"env"})
+          .emplace_back(JsonObject{{"name", name}, {"value", as_literal_variable(value)}});
+    }
+    if (const std::string_view folder = defaults["workdir"].text(); folder.starts_with('/')) {
+      place(container, {"workingDir"}) = folder;
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -105,7 +138,8 @@ Result<Object> batch_from_pool(BatchRequest request, const Object& pool, Time no
 }
 
 Result<Object> batch_from_template(const BatchRequest& request, std::string_view ns,
-                                   JsonView blueprint, Time now) {
+                                   JsonView blueprint, const Principal& asker, bool embedded,
+                                   Time now) {
   const auto is_foreign = [](JsonView runtime) {
     return runtime["name"].text() != "agent-runtime";
   };
@@ -124,12 +158,18 @@ Result<Object> batch_from_template(const BatchRequest& request, std::string_view
   } else {
     place(pod, {"metadata", "annotations", pod::kAgentAnnotation}) = main;
   }
+  TRY(give_built_defaults(pod, main));
   if (std::ranges::none_of(request.tasks, names_an_image)) return batch;
+  if (!Origin::in(JsonView(pod)["metadata"]).checkpoint.empty()) {
+    return fail(Code::kInvalid,
+                "template {} is a build or a snapshot, so a task cannot choose its image",
+                quote(request.template_id));
+  }
   for (const JsonView task : request.tasks) {
     Json& patch = place_array(batch.json(), {"spec", "shardPatches"}).emplace_back(JsonObject());
     if (!names_an_image(task)) continue;
-    place_array(patch, {"spec", "containers"})
-        .emplace_back(JsonObject{{"name", main}, {"image", task["image"].text()}});
+    place_array(patch, {"spec", "containers"}).emplace_back(JsonObject{{"name", main}});
+    TRY(name_image(patch, task["image"].text(), asker, embedded));
   }
   return batch;
 }

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "manager/keys.h"
 #include "objects/object.h"
 
 // From the body of `POST /sandbar/v1/batches` to a BatchSandbox. No I/O.
@@ -27,6 +28,7 @@ struct BatchRequest {
 Result<Object> batch_from_pool(BatchRequest request, const Object& pool, Time now);
 // `blueprint` is a kruise template's.
 Result<Object> batch_from_template(const BatchRequest& request, std::string_view ns,
-                                   JsonView blueprint, Time now);
+                                   JsonView blueprint, const Principal& asker, bool embedded,
+                                   Time now);
 
 }  // namespace sandbar::manager

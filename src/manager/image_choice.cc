@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "base/template_protocol.h"
 #include "controllers/kruise/blueprint.h"
 #include "manager/extensions.h"
 #include "objects/image_pulls.h"
 #include "objects/kruise.h"
+#include "objects/kruise_pause.h"
 #include "objects/login_path.h"
 #include "plan/public_address.h"
 #include "store/pod_images.h"
@@ -27,28 +29,42 @@ bool looks_private(std::string_view registry) {
 
 }  // namespace
 
-Result<> use_image(Json& blueprint, std::string_view image, const Principal& asker, bool embedded) {
+Result<> name_image(Json& pod, std::string_view image, const Principal& asker, bool embedded) {
   TRY(check_image_name(image));
   const std::string_view registry = pod::registry_in(image);
   if (!embedded && !asker.admin && !registry.empty() && looks_private(registry)) {
     return fail(Code::kForbidden, "only the admin may name an image on the private registry {}",
                 quote(registry));
   }
-  Json& pod = place(blueprint, {"template"});
+  if (!asker.admin && !split_checkpoint_image(image).first.empty()) {
+    return fail(Code::kForbidden, "only the admin may name a checkpoint as an image");
+  }
   place_array(pod, {"spec", "imagePullSecrets"}).push_back(JsonObject{{"name", kTeamPullSecret}});
-  if (embedded) place(pod, {"metadata", "annotations", pod::kAgentOnlyAnnotation}) = "true";
   if (!asker.admin) place(pod, {"metadata", "annotations", pod::kTenantImageAnnotation}) = "true";
-
   Json& container = place_array(pod, {"spec", "containers"}).at(0);
   place(container, {"image"}) = image;
+  // Otherwise a node would hand over what another team has pulled there.
+  if (!embedded && !asker.admin) place(container, {"imagePullPolicy"}) = "Always";
+  return {};
+}
+
+Result<> use_image(Json& blueprint, std::string_view image, const Principal& asker, bool embedded) {
+  Json& pod = place(blueprint, {"template"});
+  TRY(name_image(pod, image, asker, embedded));
+  // A team's own `base` may be a build or a snapshot, which belongs to another image.
+  Json& metadata = place(pod, {"metadata"});
+  Origin().write_to(metadata);
+  erase(metadata, {"annotations", template_protocol::kAnnotation});
+  erase(metadata, {"annotations", kruise::kSavedEnvAnnotation});
+  if (embedded) place(metadata, {"annotations", pod::kAgentOnlyAnnotation}) = "true";
+
+  Json& container = place_array(pod, {"spec", "containers"}).at(0);
   erase(container, {"args"});
   erase(container, {"command"});
   if (embedded) return {};
   place(container, {"command"}) =
       JsonArray{"/bin/sh", "-c", R"(printf %s "$1" 2>/dev/null >"$0"; tail -f /dev/null & wait)",
                 pod::kLoginPathFile, pod::kLoginPathScript};
-  // Otherwise a node would hand over what another team has pulled there.
-  if (!asker.admin) place(container, {"imagePullPolicy"}) = "Always";
   return {};
 }
 

@@ -11,8 +11,10 @@ namespace sandbar::manager {
 // A Secret that pods made from such images log in with, if their namespace has it.
 inline constexpr std::string_view kTeamPullSecret = "image-pull";
 
-// Gives a blueprint's first container the image, whose own command is not run. Unless the asker is
-// an admin, its pull is confined.
+// Gives the image to the first container of a pod template, or of a patch of one. Unless the asker
+// is an admin, its pull is confined.
+Result<> name_image(Json& pod, std::string_view image, const Principal& asker, bool embedded);
+// The same for a blueprint. The image's own command is not run.
 Result<> use_image(Json& blueprint, std::string_view image, const Principal& asker, bool embedded);
 
 // Sets the order's source. A template id that starts with a registry's host is an image, which

@@ -5,6 +5,7 @@
 #include "manager/own_sandboxes.h"
 #include "manager/pause_fields.h"
 #include "objects/kruise.h"
+#include "objects/sharing.h"
 
 namespace sandbar::manager {
 namespace {
@@ -150,6 +151,13 @@ Task<Reply> SnapshotApi::create(Request& request) {
       co_return fail(Code::kInvalid, "name: a snapshot with a ttl can have none");
     const std::vector<std::string> tags(name.tag.empty() ? 0 : 1, name.tag);
     CO_TRY(catalog_.check_room(sandbox->ns(), name.name, tags));
+    if (const auto had = catalog_.objects(sandbox->ns(), name.name);
+        !had.empty() && is_public(*had[0])) {
+      co_return fail(
+          Code::kInvalid,
+          "name: {} is public, and a snapshot holds its sandbox's secrets: unpublish it first",
+          quote(name.name));
+    }
   }
   const bool by_id = name.name.empty() && (request.manner == Manner::kKruise || !order.ttl.empty());
   if (by_id) {

@@ -160,3 +160,26 @@ def test_more_images_than_the_budget_holds(start_server, registry, busybox, name
     assert output(running, "cat /n") == "0"
     assert output(paused.connect(), "cat /n") == "1"
     assert output(server.create(images[5]), "cat /n") == "5"
+
+
+def test_a_teams_batch_gets_no_image_that_its_sandbox_would_not(
+    server, registry, busybox, name, tmp_path
+):
+    image = registry.push(name, [busybox], Env=["PATH=/bin"])
+    server.cli("image", "pull", image)
+    key = server.cli("key", "create", "ci", "--team", name).stdout.strip()
+
+    def run(key, image):
+        flags = ["--image", image, "--patience", "2s", "--output", tmp_path / key[-8:]]
+        env = server.env | {"E2B_API_KEY": key}
+        return sandbar("batch", "run", *flags, "--", "echo", "inside", env=env, check=False)
+
+    assert "inside" in run(server.key, image).stdout
+    refused = run(key, image)
+    assert refused.returncode == 1
+    assert "ErrImagePull" in refused.stdout + refused.stderr
+    body = {"name": name, "template": "base"}
+    body["tasks"] = [{"command": ["true"], "image": f"checkpoint.sandbar.dev/id/{image}"}]
+    assert (
+        server.http("POST", "/sandbar/v1/batches", {"X-API-Key": key}, json=body).status_code == 403
+    )

@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import subprocess
-import time
 from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 

@@ -22,6 +22,16 @@ Result<> add_sealed_variables(StringMap& variables, const Vault& vault, std::str
   return {};
 }
 
+Result<> save_variables(const Context& context, Json& metadata, const StringMap& variables) {
+  erase(metadata, {"annotations", kSavedEnvAnnotation});
+  if (variables.empty()) return {};
+  TRY_ASSIGN(
+      const std::string sealed,
+      context.vault.seal(context.executor, to_json(json_of(variables)), kSavedEnvAnnotation));
+  place(metadata, {"annotations", kSavedEnvAnnotation}) = sealed;
+  return {};
+}
+
 }  // namespace
 
 CheckpointClient::CheckpointClient(const Context& context)
@@ -71,6 +81,18 @@ Result<StringMap> variables_of(const Object& sandbox, const Vault& vault) {
   return variables;
 }
 
+Result<StringMap> take_saved_variables(const Context& context, Json& metadata,
+                                       const std::vector<std::string>& names) {
+  StringMap saved;
+  TRY(add_sealed_variables(saved, context.vault,
+                           JsonView(metadata)["annotations"][kSavedEnvAnnotation].text(),
+                           kSavedEnvAnnotation));
+  StringMap taken;
+  for (const std::string& name : names) taken.insert(saved.extract(name));
+  if (!taken.empty()) TRY(save_variables(context, metadata, saved));
+  return taken;
+}
+
 Result<Json> clone_spec(const Context& context, const Object& sandbox, const Origin& origin) {
   Object source = sandbox;
   // An edit made during a pause is not in the checkpoint.
@@ -84,12 +106,7 @@ Result<Json> clone_spec(const Context& context, const Object& sandbox, const Ori
   Json& metadata = place(spec, {"template", "metadata"});
   origin.write_to(metadata);
   TRY_ASSIGN(const StringMap variables, variables_of(sandbox, context.vault));
-  if (!variables.empty()) {
-    TRY_ASSIGN(
-        const std::string sealed,
-        context.vault.seal(context.executor, to_json(json_of(variables)), kSavedEnvAnnotation));
-    place(metadata, {"annotations", kSavedEnvAnnotation}) = sealed;
-  }
+  TRY(save_variables(context, metadata, variables));
   return spec;
 }
 

@@ -36,6 +36,9 @@ class CheckpointClient {
 
 // The variables that the sandbox was given: those of its checkpoint's source, under its own.
 Result<StringMap> variables_of(const Object& sandbox, const Vault& vault);
+// Takes those of `names` out of the variables that a pod template has from a checkpoint's source.
+Result<StringMap> take_saved_variables(const Context& context, Json& metadata,
+                                       const std::vector<std::string>& names);
 // The spec of a SandboxTemplate whose sandboxes are like this one, and start from `origin`.
 Result<Json> clone_spec(const Context& context, const Object& sandbox, const Origin& origin);
 

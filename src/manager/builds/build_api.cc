@@ -1,6 +1,7 @@
 #include "manager/builds/build_api.h"
 
-#include <algorithm>
+#include <map>
+#include <set>
 
 #include "manager/builds/collector.h"
 #include "manager/builds/log_query.h"
@@ -116,19 +117,33 @@ class BuildApi {
                    quote(request.arguments.at(0)), quote(id));
   }
 
+  // Until its record says so itself.
+  Result<Subscription> count_as_running(const BuildRecord& build) {
+    std::set<std::string> running;
+    for (const BuildRecord& record : site_.records.of_team(build.team)) {
+      if (record.status == BuildStatus::kBuilding) running.insert(record.id);
+    }
+    for (auto [one, end] = beginning_.equal_range(build.team); one != end; ++one) {
+      running.insert(one->second);
+    }
+    running.erase(build.id);
+    if (running.size() >= kMostBuildingOfATeam) {
+      return fail(Code::kExhausted, "the team has {} builds running, which is the limit",
+                  kMostBuildingOfATeam);
+    }
+    const auto entry = beginning_.emplace(build.team, build.id);
+    return Subscription([this, entry] { beginning_.erase(entry); });
+  }
+
   Task<Reply> start_build(Request& request) {
     CO_TRY_ASSIGN(const BuildRecord found, co_await find_build(request));
     const Result<Recipe> recipe = read_recipe(request.body);
     const Vault& vault = site_.context.vault;
     const std::string text = to_json(request.body);
+    Subscription counted;
     if (found.status == BuildStatus::kWaiting && recipe) {
       CO_TRY(site_.has_room());
-      if (std::cmp_greater_equal(std::ranges::count(site_.records.of_team(found.team),
-                                                    BuildStatus::kBuilding, &BuildRecord::status),
-                                 kMostBuildingOfATeam)) {
-        co_return fail(Code::kExhausted, "the team has {} builds running, which is the limit",
-                       kMostBuildingOfATeam);
-      }
+      CO_TRY_ASSIGN(counted, count_as_running(found));
     }
     CO_TRY_ASSIGN(const std::string sealed, vault.seal(site_.context.executor, text, found.id));
     const auto begin = [&](BuildRecord& stored) -> Result<> {
@@ -194,6 +209,7 @@ class BuildApi {
   BuildUploads uploads_;
   BuildRunner runner_;
   BuildCollector collector_;
+  std::multimap<std::string, std::string> beginning_;  // Builds' ids, by team.
   TaskGroup starting_;
 };
 

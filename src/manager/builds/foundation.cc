@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/template_protocol.h"
 #include "controllers/kruise/blueprint.h"
+#include "controllers/kruise/checkpoints.h"
 #include "manager/image_choice.h"
 #include "objects/image_pulls.h"
 #include "objects/quantity.h"
@@ -61,6 +62,21 @@ Result<Foundation> foundation_of(Json blueprint) {
   return foundation;
 }
 
+// A snapshot's variables outrank a template's, so those that ENV will set become the template's.
+Result<> yield_saved_variables(const Context& context, Foundation& foundation,
+                               const Recipe& recipe) {
+  std::vector<std::string> names;
+  for (const BuildStep& step : recipe.steps) {
+    if (step.type != BuildStep::Type::kEnv) continue;
+    for (size_t at = 0; at < step.args.size(); at += 2) names.push_back(step.args[at]);
+  }
+  Json& metadata = place(foundation.blueprint, {"template", "metadata"});
+  TRY_ASSIGN(const StringMap taken, kruise::take_saved_variables(context, metadata, names));
+  for (const auto& [name, value] : taken)
+    place(foundation.layer.context, {"envVars", name}) = value;
+  return {};
+}
+
 }  // namespace
 
 Json Foundation::blueprint_on(const Layer& top) const {
@@ -105,6 +121,8 @@ Task<Result<Foundation>> lay_foundation(BuildSite& site, const BuildRecord& reco
   }
   Json files = foundation.blueprint_on(foundation.layer);
   erase(place_array(files, {"template", "spec", "containers"}).at(0), {"resources"});
+  // After `files`, since a fresh seal would never match the cache.
+  CO_TRY(yield_saved_variables(site.context, foundation, recipe));
   foundation.layer.id = layer_key(JsonArray{files, foundation.layer.context});
   CO_TRY(give_size(foundation.blueprint, record.size));
   co_return foundation;

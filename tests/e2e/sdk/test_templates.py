@@ -13,7 +13,7 @@ import pytest
 from e2b import BuildException, Template, wait_for_port
 from e2b.exceptions import TemplateException
 
-from harness import BUSYBOX_IMAGE, output, wait_until
+from harness import BUSYBOX_IMAGE, Endpoint, output, sandbar, wait_until
 from manifests import kruise
 
 E2B = Path(__file__).with_name("js") / "node_modules/.bin/e2b"
@@ -197,3 +197,36 @@ def test_the_e2b_command(server, name, tmp_path):
     assert (listed["public"], listed["memoryMB"]) == (True, 512)
     e2b("delete", name, "--yes")
     assert not Template.exists(name)
+
+
+def test_a_batch_has_a_builds_variables_and_folder(server, name, tmp_path):
+    template = Template().from_base_image().set_envs({"A": r"\$(HOME) \$\$"}).set_workdir("/srv")
+    build(template, name)
+    run = ["batch", "run", "-t", name, "-o", tmp_path]
+    refused = sandbar(*run, "--image", BUSYBOX_IMAGE, "--", "true", env=server.env, check=False)
+    assert "cannot choose its image" in refused.stderr
+    sandbar(*run[:-1], tmp_path / "run", "--", "sh", "-c", 'echo "$A $PWD"', env=server.env)
+    assert (tmp_path / "run/0.stdout").read_text() == "$(HOME) $$ /srv\n"
+
+
+def test_env_goes_over_a_snapshots_variables_and_no_snapshot_is_made_public(server, name, create):
+    source = create(envs={"MODE": "dev", "KEPT": "1"})
+    source.create_snapshot(f"{name}:snapshot")
+    template = Template().from_template(f"{name}:snapshot").set_envs({"MODE": "$MODE-prod"})
+    build(template, name)
+    assert output(create(name), "echo $MODE $KEPT") == "dev-prod 1"
+
+    server.http("PATCH", f"/v2/templates/{name}", json={"public": True}).raise_for_status()
+    refused = server.http("POST", f"/sandboxes/{source.sandbox_id}/snapshots", json={"name": name})
+    assert (refused.status_code, "is public" in refused.text) == (400, True)
+
+
+def test_a_teams_own_base_leaves_nothing_in_a_sandbox_from_an_image(server, name):
+    key = server.cli("key", "create", "ci", "--team", name).stdout.strip()
+    team = Endpoint(server.env | {"E2B_API_KEY": key})
+    with team.create(envs={"SAVED": "1"}) as source:
+        source.files.write("/tmp/marker", "")
+        source.create_snapshot("base")
+    with team.create("docker.io/sandbar/base") as sandbox:
+        assert output(sandbox, "ls /tmp; echo $SAVED.") == "."
+    assert team.http("DELETE", "/templates/base").status_code == 204

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <deque>
+
 #include "cli/build_host.h"
 #include "controllers/kruise/checkpoints.h"
 #include "manager/builds/build_api.h"
@@ -315,6 +317,25 @@ TEST_F(Builds, WhatIsOldIsCollectedAndTheTemplateStays) {
   call(one, "DELETE", "/templates/web");
   executor.run_for(1h);
   EXPECT_TRUE(host.saved.empty());
+}
+
+TEST_F(Builds, StartsThatComeTogetherDoNotPassTheTeamsLimit) {
+  std::deque<PlainExchange> starts;
+  for (int number = 0; number < 40; ++number) {
+    const net::Response asked =
+        call(one, "POST", "/v3/templates", fmt::format("name: t{}", number));
+    const std::string target = fmt::format("/v2/templates/t{}/builds/{}", number,
+                                           JsonView(json(asked.body))["buildID"].text());
+    starts.emplace_back(net::RequestHead{.method = "POST", .target = target},
+                        to_json(yaml(running({"make"}))));
+  }
+  one->line.most_latency = 1ms;
+  TaskGroup requests;
+  for (PlainExchange& start : starts) requests.spawn(one->router.serve(start));
+  executor.run_for(1s);
+  std::map<int, int> answers;
+  for (const PlainExchange& start : starts) ++answers[start.response.status];
+  EXPECT_EQ(answers, (std::map<int, int>{{202, 16}, {429, 24}}));
 }
 
 }  // namespace

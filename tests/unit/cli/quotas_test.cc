@@ -4,6 +4,7 @@
 
 #include "base/encoding.h"
 #include "cli/teams.h"
+#include "support/paper_states.h"
 
 namespace sandbar::cli {
 namespace {
@@ -139,6 +140,35 @@ TEST_F(QuotaTest, AKeyWithNoQuotaCostsOneWriteAndNoRead) {
   executor.run_for(1min);
   EXPECT_EQ(one->line.writes, std::vector<std::string>{"update sandboxes"});
   EXPECT_EQ(one->line.reads, 0U);
+}
+
+TEST_F(QuotaTest, ForksAndResumesKeepToIt) {
+  PaperStates states(executor, *store);
+  node.pod_states = &states;
+  const TeamKey key = make_key("acme", quota_limit("sandbox.count", 3, "running"));
+  const std::string source = "/sandboxes/" + id_in(make(one, key.header));
+  const Json forks = json(call(one, "POST", source + "/fork", "count: 5", key.header).body);
+  const auto is_refused = [](JsonView fork) { return fork["error"]["code"].integer() == 429; };
+  EXPECT_EQ(std::ranges::count_if(forks.as_array(), is_refused), 3) << to_json(forks);
+  EXPECT_EQ(sandboxes(true).size(), 3U);
+
+  EXPECT_EQ(call(one, "POST", source + "/pause", "{}", key.header).status, 204);
+  const std::string another = "/sandboxes/" + id_in(make(other, key.header));
+  EXPECT_EQ(call(one, "POST", source + "/connect", "timeout: 60", key.header).status, 429);
+  EXPECT_EQ(call(one, "DELETE", another, "{}", key.header).status, 204);
+  EXPECT_EQ(call(one, "POST", source + "/connect", "timeout: 60", key.header).status, 201);
+}
+
+TEST_F(QuotaTest, ABatchIsNoWayRoundIt) {
+  FrontOptions options = usual();
+  options.dialects.emplace("opensandbox");
+  const ProcessPtr batches = start(options);
+  const auto status_for = [&](const TeamKey& key) {
+    const std::string_view body = "{name: b, template: pool, count: 9}";
+    return call(batches, "POST", "/sandbar/v1/batches", body, key.header).status;
+  };
+  EXPECT_EQ(status_for(make_key("acme", quota_limit("sandbox.count", 2))), 403);
+  EXPECT_EQ(status_for(make_key("free")), 201);
 }
 
 }  // namespace

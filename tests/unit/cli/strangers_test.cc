@@ -2,6 +2,8 @@
 
 #include "cli/teams.h"
 #include "manager/router.h"
+#include "store/blobs/folder_blobs.h"
+#include "support/paper_states.h"
 
 namespace sandbar::cli {
 namespace {
@@ -26,6 +28,7 @@ std::vector<std::string> bodies_for(std::string_view route) {
       {"PATCH /templates/*", "{public: true}"},
       {"PATCH /v2/templates/*", "{public: true}"},
       {"POST /v2/templates/*/builds/*", "{fromTemplate: '$'}"},
+      {"POST /sandbar/v1/batches", "{name: b, count: 1, template: '$'}"},
       {"POST /secrets/*", "{value: v}"}};
   std::vector<std::string> bodies{"{}"};
   for (auto [one, end] = kBodies.equal_range(route); one != end; ++one)
@@ -39,6 +42,8 @@ std::vector<std::string> queries_for(std::string_view route) {
       {"GET /v2/sandboxes", "?template=$"},
       {"GET /snapshots", "?sandboxID=$"},
       {"GET /snapshots", "?name=$"},
+      {"GET /sandbar/v1/batches/*", "?namespace=acme"},
+      {"DELETE /sandbar/v1/batches/*", "?namespace=acme"},
       {"GET /templates", "?teamID=$"}};
   std::vector<std::string> queries{""};
   for (auto [one, end] = kQueries.equal_range(route); one != end; ++one)
@@ -54,36 +59,60 @@ std::string replacing(std::string text, std::string_view old, std::string_view f
   return text;
 }
 
+// Where a route takes two names, the first may be the owner's template whatever the second is.
+std::vector<std::string> patterns_for(std::string_view pattern) {
+  std::vector<std::string> patterns(1, std::string(pattern));
+  if (std::ranges::count(pattern, '*') < 2) return patterns;
+  for (const char* first : {"built", "acme%2Fbuilt"}) {
+    patterns.push_back(std::string(pattern).replace(pattern.find('*'), 1, first));
+  }
+  return patterns;
+}
+
 class Strangers : public Teams {
  protected:
+  Strangers() {
+    node.pod_states = &states;
+    FrontOptions options = with_volumes();
+    options.dialects.emplace("opensandbox");
+    options.blobs = blobs.get();
+    one = start(options);
+  }
+  void TearDown() override { one.reset(); }
+
   // What the stranger is told by each route, for each name that it may try.
   StringMap walk(const std::vector<std::string>& names) {
     StringMap answers;
     for (const std::string& route : one->front.router().routes()) {
-      const auto [method, pattern] = cut(route, ' ');
-      for (const std::string& name : names) {
-        const std::string encoded = net::percent_encode(name);
-        for (const std::string& query : queries_for(route)) {
-          for (const std::string& form : bodies_for(route)) {
-            const std::string target =
-                replacing(replacing(std::string(pattern) + query, "*", "$"), "$", encoded);
-            const std::string body = replacing(form, "$", name);
-            for (const char* prefix : {"", "/kruise/api"}) {
-              const std::string asked = fmt::format("{} {}{} {}", method, prefix, target, body);
-              if (answers.contains(asked)) continue;
-              answers[asked] = told(call(one, std::string(method), prefix + target, body, header));
-            }
-          }
-        }
+      for (const std::string& pattern : patterns_for(cut(route, ' ').second)) {
+        for (const std::string& name : names) try_name(route, pattern, name, answers);
       }
     }
     return answers;
   }
 
+  void try_name(std::string_view route, const std::string& pattern, const std::string& name,
+                StringMap& answers) {
+    const std::string method(cut(route, ' ').first);
+    for (const std::string& query : queries_for(route)) {
+      for (const std::string& form : bodies_for(route)) {
+        const std::string target =
+            replacing(replacing(pattern + query, "*", "$"), "$", net::percent_encode(name));
+        const std::string body = replacing(form, "$", name);
+        for (const char* prefix : {"", "/kruise/api"}) {
+          const std::string asked = fmt::format("{} {}{} {}", method, prefix, target, body);
+          if (answers.contains(asked)) continue;
+          answers[asked] = told(call(one, method, prefix + target, body, header));
+        }
+      }
+    }
+  }
+
   static std::string told(const net::Response& response) {
     std::string text = std::to_string(response.status);
     for (const auto& [name, value] : response.headers.fields()) text += " " + name + "=" + value;
-    return text + " " + response.body;
+    // An upload's URL ends with what depends on the clock.
+    return text + " " + response.body.substr(0, response.body.find("?expires="));
   }
 
   const net::Response& as_owner(const std::string& target, const std::string& body) {
@@ -104,6 +133,8 @@ class Strangers : public Teams {
     return objects;
   }
 
+  PaperStates states{executor, *store};
+  std::unique_ptr<BlobStore> blobs = open_folder_blobs(executor, dir.path() / "blobs").value();
   TeamKey owner = make_key("acme");
   Fields header = make_key("evil").header;
 };
@@ -122,8 +153,14 @@ TEST_F(Strangers, NoRouteAnswersOtherwiseForWhatAnotherTeamHas) {
       owner.id, sandbox, field(volume, "volumeID")};
   names.push_back("acme--" + std::string(sandboxes(true).at(0)->name()));
   names.emplace_back(list(kinds::volume_claim()).items.at(0)->name());
-  // MORE
-  executor.run_for(1s);
+  const net::Response& batch =
+      as_owner("/sandbar/v1/batches", fmt::format("{{name: {0}, template: {0}, count: 1}}", name));
+  names.push_back(JsonView(json(batch.body))["members"].at(0)["sandboxID"].string());
+  names.push_back(field(as_owner("/sandboxes/" + sandbox + "/snapshots", "{}"), "snapshotID"));
+  as_owner("/sandboxes/" + sandbox + "/snapshots", "name: built");
+  names.insert(names.end(),
+               {"built", "acme/built", field(as_owner("/v3/templates", "name: built"), "buildID")});
+  executor.run_for(1min);  // The snapshots' Checkpoints go.
 
   const std::set<std::string> before = owned();
   const StringMap present = walk(names);
@@ -135,6 +172,10 @@ TEST_F(Strangers, NoRouteAnswersOtherwiseForWhatAnotherTeamHas) {
       if (object->ns() != "acme") continue;
       std::ignore = executor.finish(store->remove(kind, object->key(), {.grace_seconds = 0}));
     }
+  }
+  const Listing records = list(kinds::config_map());
+  for (const ObjectPtr& record : records.items) {
+    std::ignore = executor.finish(store->remove(kinds::config_map(), record->key(), {}));
   }
   executor.run_for(1min);
   ASSERT_EQ(owned(), std::set<std::string>());
