@@ -14,6 +14,7 @@ namespace sandbar::agent {
 // A command and all that it started. A sandbox has no cgroups of its own to hold them, so they are
 // known by three signs: a session, a parent, or a mark. The mark is a random value of RLIMIT_LOCKS,
 // which Linux does not enforce, every child inherits, and not even the sandbox's root can raise.
+// Under gVisor it is one of RLIMIT_RSS.
 struct Family {
   pid_t leader = 0;  // 0 if only the mark is known.
   std::optional<rlim_t> mark;

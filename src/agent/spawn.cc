@@ -66,7 +66,8 @@ bool prepare_child(const ChildPlan& plan) {
   }
   if (launch.mark) {
     const rlimit mark{*launch.mark, *launch.mark};
-    ::setrlimit(RLIMIT_LOCKS, &mark);
+    // gVisor refuses the first, and does not enforce the second.
+    if (::setrlimit(RLIMIT_LOCKS, &mark) != 0) ::setrlimit(RLIMIT_RSS, &mark);
   }
   return true;
 }

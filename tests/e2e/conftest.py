@@ -37,8 +37,10 @@ def pytest_addoption(parser):
 
 def belongs(test, mode):
     fixtures = set(test.fixturenames)
-    gvisor = test.config.getoption("runtime").startswith("gvisor")
-    if gvisor and test.get_closest_marker("beyond_gvisor"):
+    runtime = test.config.getoption("runtime")
+    if runtime.startswith("gvisor") and test.get_closest_marker("beyond_gvisor"):
+        return False
+    if runtime in ("runc", "gvisor-net") and test.get_closest_marker("saves_memory"):
         return False
     if "charts" in fixtures:
         return mode == "charts"

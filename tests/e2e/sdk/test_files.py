@@ -40,13 +40,18 @@ def test_streams(sandbox):
     assert sandbox.files.read("pieces") == "ab"
 
 
+@pytest.mark.beyond_gvisor("extended attributes")
+def test_metadata(sandbox):
+    sandbox.files.write("file", "", metadata={"Colour": "red"})
+    assert sandbox.files.get_info("file").metadata == {"colour": "red"}
+
+
 def test_owners_and_details(sandbox):
-    sandbox.files.write("folder/file", "12345", metadata={"Colour": "red"})
+    sandbox.files.write("folder/file", "12345")
     sandbox.files.write("file", "", user="root")
     info = sandbox.files.get_info("folder/file")
     assert (info.type, info.size, info.mode) == (FileType.FILE, 5, 0o644)
     assert (info.permissions, info.owner, info.group) == ("-rw-r--r--", "user", "user")
-    assert info.metadata == {"colour": "red"}
     assert sandbox.files.get_info("folder").owner == "user"
     assert sandbox.files.get_info("/root/file").owner == "root"
     sandbox.commands.run("ln -s folder/file link")

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).with_name("js")
+MARKS = {"file-metadata.test.js": [pytest.mark.beyond_gvisor("extended attributes")]}
+FILES = sorted(path.name for path in FOLDER.glob("*.test.js"))
 
 
-@pytest.mark.parametrize("file", sorted(path.name for path in FOLDER.glob("*.test.js")))
+@pytest.mark.parametrize("file", [pytest.param(one, marks=MARKS.get(one, [])) for one in FILES])
 def test_javascript(endpoint, file):
     result = subprocess.run(
         ["node", "--test", "--test-timeout=120000", "--test-reporter=spec", file],

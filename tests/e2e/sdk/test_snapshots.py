@@ -9,6 +9,7 @@ from counting import count, start_counter
 from harness import output
 
 
+@pytest.mark.saves_memory
 def test_one_sandbox_forks_into_ten_that_go_on_counting(server, sandbox):
     start_counter(sandbox)
     assert [count(server, sandbox), count(server, sandbox)] == [1, 2]

@@ -31,14 +31,14 @@ test("several files in one request", async (t) => {
 test("folders and details", async (t) => {
   const { files } = await create(t);
   assert.deepEqual([await files.makeDir("top/a"), await files.makeDir("top/a")], [true, false]);
-  await files.write("top/z", "12345", { metadata: { colour: "red" } });
+  await files.write("top/z", "12345");
   await files.rename("top/z", "top/a/y");
   assert.deepEqual(
     (await files.list("top", { depth: 2 })).map((e) => e.name),
     ["a", "y"],
   );
-  const { type, size, owner, metadata } = await files.getInfo("top/a/y");
-  assert.deepEqual([type, size, owner, metadata.colour], [FileType.FILE, 5, "user", "red"]);
+  const { type, size, owner } = await files.getInfo("top/a/y");
+  assert.deepEqual([type, size, owner], [FileType.FILE, 5, "user"]);
   await files.remove("top");
   assert.equal(await files.exists("top"), false);
   await assert.rejects(files.read("top"), FileNotFoundError);
