@@ -75,15 +75,18 @@ Task<> sleep_for(Executor& executor, Duration delay);
 Task<> next_turn(Executor& executor);
 
 // Runs `work` on a thread that may block, and gives its result. Cancelling the task does not stop
-// the work, so `work` must own all that it uses.
+// the work, so `work` must own all that it uses. The thread lets go of that before the task
+// resumes.
 template <class Work, class T = std::invoke_result_t<Work>>
 Task<T> offload(Executor& executor, Work work) {
   auto slot = std::make_shared<Slot<T>>(executor);
-  executor.run_blocking([&executor, slot, job = std::make_shared<Work>(std::move(work))] {
+  executor.run_blocking([&executor, slot, job = std::make_shared<Work>(std::move(work))]() mutable {
     try {
       auto result = std::make_shared<T>((*job)());
+      job.reset();
       executor.post([slot, result = std::move(result)] { slot->set(std::move(*result)); });
     } catch (...) {
+      job.reset();
       executor.post([slot, thrown = std::current_exception()] { slot->set_exception(thrown); });
     }
   });

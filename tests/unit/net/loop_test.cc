@@ -5,6 +5,7 @@
 #include <atomic>
 #include <csignal>
 #include <future>
+#include <thread>
 
 #include "net/blocking_pool.h"
 #include "net/loopback.h"
@@ -53,6 +54,16 @@ TEST_F(LoopTest, BlockingWorkRunsWithSignalsBlocked) {
     ::pthread_sigmask(SIG_SETMASK, nullptr, &mask);
     return ::sigismember(&mask, SIGTERM) == 1;
   })));
+}
+
+TEST_F(LoopTest, BlockingWorkLetsGoOfWhatItOwnsBeforeItsResultArrives) {
+  const auto released = std::make_shared<std::atomic<bool>>(false);
+  std::shared_ptr<void> owned(nullptr, [released](void* /*nothing*/) {
+    std::this_thread::sleep_for(50ms);
+    *released = true;
+  });
+  EXPECT_EQ(finish(offload(loop, [owned = std::move(owned)] { return 1; })), 1);
+  EXPECT_TRUE(*released);
 }
 
 TEST(BlockingPool, FinishesQueuedWorkButAbandonsWhatIsStuck) {
