@@ -9,12 +9,13 @@ from manifests import kruise, tiny_pod_template
 AGENT = [{"name": "agent-runtime"}]
 
 
-def running(endpoint, name):
-    def ready():
-        conditions = endpoint.status("sbx", name).get("conditions", [])
-        return any(one["type"] == "Ready" and one["status"] == "True" for one in conditions)
+def is_ready(status):
+    conditions = status.get("conditions", [])
+    return any(one["type"] == "Ready" and one["status"] == "True" for one in conditions)
 
-    wait_until(ready, f"the sandbox {name}", 60)
+
+def running(endpoint, name):
+    wait_until(lambda: is_ready(endpoint.status("sbx", name)), f"the sandbox {name}", 60)
     return Sandbox.connect(f"default--{name}", **endpoint.sdk_options)
 
 
@@ -41,7 +42,7 @@ def test_a_locked_down_pod_keeps_its_entrypoint_and_hook(endpoint, cluster, name
 def test_a_warm_agent_obeys_nobody(endpoint, cluster):
     def warm():
         members = endpoint.list("sbx", "agents.kruise.io/sandbox-claimed=false")
-        return [one for one in members if one.get("status", {}).get("phase") == "Running"]
+        return [one for one in members if is_ready(one.get("status", {}))]
 
     agent = f"http://{wait_until(warm, 'a member', 60)[0]['status']['sandboxIp']}:49983"
     assert httpx.get(f"{agent}/health").status_code == 204

@@ -4,6 +4,7 @@ import time
 
 from e2b import Sandbox
 
+from agentsandbox import wait_for_reason
 from harness import output, wait_until
 from manifests import kruise, pod_template
 
@@ -45,8 +46,7 @@ def test_a_liveness_probe_spares_a_frozen_server_and_not_a_dead_one(endpoint, cl
     def container():
         return endpoint.get("pod", name)["status"]["containerStatuses"][0]
 
-    wait_until(lambda: endpoint.status("sbx", name).get("phase") == "Running", "its start", 60)
-    wait_until(lambda: container()["ready"], "its server", 60)
+    wait_for_reason(endpoint, "sbx", name, "PodReady")
     with Sandbox.connect(f"default--{name}", **endpoint.sdk_options) as sandbox:
         sandbox.pause()
         time.sleep(5)  # Longer than the probe's patience.
