@@ -46,7 +46,7 @@ def test_a_liveness_probe_spares_a_frozen_server_and_not_a_dead_one(endpoint, cl
     def container():
         return endpoint.get("pod", name)["status"]["containerStatuses"][0]
 
-    wait_for_reason(endpoint, "sbx", name, "PodReady")
+    wait_for_reason(endpoint, "sbx", name, "PodReady", "sandbar.dev/Started")
     with Sandbox.connect(f"default--{name}", **endpoint.sdk_options) as sandbox:
         sandbox.pause()
         time.sleep(5)  # Longer than the probe's patience.
