@@ -45,7 +45,7 @@ bench: test-tools build
 	bench/run $(ARGS)
 	tools/isolated python3 -B bench/batches.py
 	tools/isolated python3 -B bench/upgrades.py
-	tools/isolated unshare --mount python3 -B bench/checkpoints.py
+	tools/isolated python3 -B bench/checkpoints.py
 	tools/isolated python3 -B bench/builds.py
 	tools/isolated python3 -B bench/egress.py
 	tools/isolated python3 -B bench/interpreter.py
