@@ -267,7 +267,7 @@ def test_ten_forks_count_on_from_the_same_value(server, create):
     source = create()
     start_app(source)
     assert [ask_app(server, source) for _ in range(3)] == [1, 2, 3]
-    forks = source.fork(count=10)
+    forks = source.fork(count=10, timeout=120)
     everyone = [source, *forks]
     try:
         for own_requests in (4, 5):

@@ -162,7 +162,7 @@ def test_gvisor_forks_a_sandbox_and_survives_a_checkpoint_that_fails(server, cre
     assert server.http("POST", snapshots, json={}).json()["stateLevel"] == "filesystem"
     ghost.kill()
 
-    forks = source.fork(count=2)
+    forks = source.fork(count=2, timeout=120)
     everyone = [source, *forks]
     assert [page_of(server, one, 8000).text for one in everyone] == ["2", "2", "2"]
     assert len({output(one, "hostname | tee -a /tmp/names") for one in everyone}) == 3

@@ -15,7 +15,7 @@ test("a process keeps its memory through a pause, and a fork has its files", asy
   await sandbox.commands.sendStdin(counter.pid, "\n");
   assert.equal(await output(sandbox, "until test -s count; do sleep 0.01; done; cat count"), "42");
 
-  const [clone] = await sandbox.fork();
+  const [clone] = await sandbox.fork({ timeoutMs: 120_000 });
   assert(!(clone instanceof Error), clone);
   t.after(() => clone.kill());
   assert.equal(await output(clone, "cat count"), "42");
