@@ -299,7 +299,14 @@ def test_a_recycled_sandbox_keeps_nothing_of_its_owner(fleet, endpoint):
     [used] = endpoint.list("sbx", f"agents.kruise.io/sandbox-id={first.sandbox_id}")
     name = used["metadata"]["name"]
     secret = fleet.pod(name)["spec"]["containers"][0]["env"]
-    fleet.full(1)
+
+    def has_a_spare():  # The set's status may still count the one that was just claimed.
+        spares = endpoint.list("sbx", f"{fleet.selector},agents.kruise.io/sandbox-claimed=false")
+        return any(
+            condition(one.get("status", {}), "Ready").get("status") == "True" for one in spares
+        )
+
+    wait_until(has_a_spare, "the refill", 60)
     assert first.kill()
     assert not first.kill()
 
