@@ -32,6 +32,11 @@ def wait_until(probe, what=None, timeout=30):
     return value
 
 
+def is_ready(status):
+    conditions = status.get("conditions", [])
+    return any(one["type"] == "Ready" and one["status"] == "True" for one in conditions)
+
+
 def sandbar(*args, stdin="", env=None, check=True):
     """Runs the program to its end, and returns the CompletedProcess."""
     result = subprocess.run(

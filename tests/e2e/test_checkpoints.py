@@ -147,7 +147,8 @@ LISTING = r"""
 find /new /etc /scratch -mindepth 1 ! -name hostname ! -name hosts ! -name resolv.conf \
   \( -type d -printf '%p %m %U:%G\n' -o -printf '%p %y %m %U:%G %n %s %T@ %l\n' \) | sort | cat -v
 stat -c %a /; cat /new/twin /scratch/file; tail -c 4 /new/sparse
-touch /new/listed  # Linux 6.1 enforces the ACL of a lower layer, but misreports its ids.
+# Linux 6.1 enforces the ACL of a lower layer, but misreports its ids.
+case $(uname -r) in 6.1.*) touch /new/listed ;; esac
 python -c 'import os, sys
 print([(x, os.getxattr(p, x)) for p in sys.argv[1:] for x in os.listxattr(p)])' \
   /new/{file,capable,listed}

@@ -5,7 +5,7 @@ import json
 import pytest
 from e2b import Sandbox
 
-from harness import BUSYBOX_IMAGE, REPO, build_image, output, wait_until
+from harness import BUSYBOX_IMAGE, REPO, build_image, is_ready, output, wait_until
 from manifests import kruise, tiny_pod_template
 from volumes import RUNTIMES, shared_volume
 
@@ -302,9 +302,7 @@ def test_a_recycled_sandbox_keeps_nothing_of_its_owner(fleet, endpoint):
 
     def has_a_spare():  # The set's status may still count the one that was just claimed.
         spares = endpoint.list("sbx", f"{fleet.selector},agents.kruise.io/sandbox-claimed=false")
-        return any(
-            condition(one.get("status", {}), "Ready").get("status") == "True" for one in spares
-        )
+        return any(is_ready(one.get("status", {})) for one in spares)
 
     wait_until(has_a_spare, "the refill", 60)
     assert first.kill()

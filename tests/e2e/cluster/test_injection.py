@@ -3,15 +3,10 @@
 import httpx
 from e2b import Sandbox
 
-from harness import output, wait_until
+from harness import is_ready, output, wait_until
 from manifests import kruise, tiny_pod_template
 
 AGENT = [{"name": "agent-runtime"}]
-
-
-def is_ready(status):
-    conditions = status.get("conditions", [])
-    return any(one["type"] == "Ready" and one["status"] == "True" for one in conditions)
 
 
 def running(endpoint, name):

@@ -15,7 +15,7 @@ from e2b import Sandbox
 
 from audit_log import AuditLog
 from certificates import make_certificate
-from harness import SANDBAR, output, wait_until
+from harness import SANDBAR, is_ready, output, wait_until
 from manifests import kruise, tiny_pod_template
 
 POOL = "replica-tests"
@@ -74,10 +74,7 @@ def pool(endpoint, warm_pool):
         selector = f"agents.kruise.io/sandbox-pool={POOL},agents.kruise.io/sandbox-claimed=false"
         return [one.get("status", {}) for one in endpoint.list("sbx", selector)]
 
-    def ready(status):
-        return any(c["type"] == "Ready" and c["status"] == "True" for c in status["conditions"])
-
-    wait_until(lambda: any(ready(s) for s in free_members() if "conditions" in s), "a spare", 60)
+    wait_until(lambda: any(map(is_ready, free_members())), "a spare", 60)
     return POOL
 
 
