@@ -1,5 +1,8 @@
 #include "base/task.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "base/log.h"
 
 namespace sandbar {
@@ -20,6 +23,8 @@ struct TaskGroup::Root {
     void return_void() {}
     void unhandled_exception() { std::terminate(); }
 
+    static inline thread_local uint64_t spawned = 0;
+    uint64_t number = ++spawned;
     TaskGroup& group;
   };
   // NOLINTEND(readability-identifier-naming, readability-convert-member-functions-to-static)
@@ -37,7 +42,16 @@ TaskGroup::Root TaskGroup::run(Task<> task) {
 void TaskGroup::spawn(Task<> task) { run(std::move(task)); }
 
 void TaskGroup::cancel() {
-  while (!running_.empty()) std::coroutine_handle<>::from_address(*running_.begin()).destroy();
+  using Handle = std::coroutine_handle<Root::promise_type>;
+  // The latest first, and not by address, so that a simulated crash can be replayed.
+  while (!running_.empty()) {
+    std::vector<void*> tasks(running_.begin(), running_.end());
+    std::ranges::sort(tasks, std::greater(),
+                      [](void* task) { return Handle::from_address(task).promise().number; });
+    for (void* task : tasks) {
+      if (running_.contains(task)) Handle::from_address(task).destroy();
+    }
+  }
 }
 
 }  // namespace sandbar

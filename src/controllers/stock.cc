@@ -12,12 +12,19 @@ plan::Tally Stock::count(const Object& pool, std::string_view revision, Age age)
   return found == pools_.end() ? plan::Tally() : found->second.count(revision, age);
 }
 
-ObjectPtr Stock::take(const Object& pool, std::string_view revision, Age age, Grade grade,
-                      plan::End end) {
+ObjectPtr Stock::peek(const Object& pool, std::string_view revision, Age age, Grade grade,
+                      plan::End end) const {
   const auto found = pools_.find(pool.uid());
   if (found == pools_.end()) return nullptr;
-  auto name = found->second.take(revision, age, grade, end);
+  auto name = found->second.peek(revision, age, grade, end);
   return name ? members_.find({std::string(pool.ns()), std::move(*name)}) : nullptr;
+}
+
+ObjectPtr Stock::take(const Object& pool, std::string_view revision, Age age, Grade grade,
+                      plan::End end) {
+  ObjectPtr member = peek(pool, revision, age, grade, end);
+  if (member) pools_.find(pool.uid())->second.remove(member->name());
+  return member;
 }
 
 void Stock::put_back(const Key& member) { sort(nullptr, members_.find(member)); }

@@ -10,6 +10,10 @@
 
 namespace sandbar {
 
+// When a pool is looked at after a status other than the one last reported, which landed late or
+// came from another leader.
+inline constexpr Duration kStatusRecheck = 1s;
+
 // The members of every pool of a kind, sorted onto shelves as their changes arrive, so that neither
 // a claim nor a refill looks through a pool. Make it before any listener that uses it.
 class Stock {
@@ -30,6 +34,9 @@ class Stock {
 
   // Members are current if they have `revision`.
   [[nodiscard]] plan::Tally count(const Object& pool, std::string_view revision, Age age) const;
+  // Null if there is none.
+  [[nodiscard]] ObjectPtr peek(const Object& pool, std::string_view revision, Age age, Grade grade,
+                               plan::End end) const;
   // Takes such a member off its shelf, so that nobody else here picks it. Null if there is none.
   // The taker writes it or removes it, and otherwise calls put_back().
   ObjectPtr take(const Object& pool, std::string_view revision, Age age, Grade grade,

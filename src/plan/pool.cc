@@ -13,10 +13,14 @@ PoolActions plan_pool(const PoolState& pool) {
       surplus -= count;
       return count;
     };
-    // Least worth keeping first.
+    // Least worth keeping first, but the starting may never be ready, so a rollout's budget holds.
+    const int64_t spare = pool.update_budget > 0 ? pool.current.ready + pool.outdated.ready -
+                                                       (pool.wanted - pool.update_budget)
+                                                 : pool.outdated.ready;
     actions.remove_outdated.starting = shed(pool.outdated.starting);
-    actions.remove_outdated.ready = shed(pool.outdated.ready);
+    actions.remove_outdated.ready = shed(std::clamp<int64_t>(spare, 0, pool.outdated.ready));
     actions.remove_current.starting = shed(pool.current.starting);
+    actions.remove_outdated.ready += shed(pool.outdated.ready - actions.remove_outdated.ready);
     actions.remove_current.ready = shed(pool.current.ready);
     return actions;
   }

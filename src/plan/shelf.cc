@@ -12,18 +12,10 @@ void Shelf::remove(std::string_view name) {
   if (const auto entry = places_.extract(name)) order_.erase(entry.mapped());
 }
 
-std::optional<std::string> Shelf::take_oldest() {
+std::optional<std::string> Shelf::at(End end) const {
   if (order_.empty()) return std::nullopt;
-  std::string name = order_.front();
-  remove(name);
-  return name;
-}
-
-std::optional<std::string> Shelf::take_newest() {
-  if (order_.empty()) return std::nullopt;
-  std::string name = order_.back();
-  remove(name);
-  return name;
+  if (end == End::kFirstByName) return *places_.begin()->second;
+  return end == End::kOldest ? order_.front() : order_.back();
 }
 
 }  // namespace sandbar::plan

@@ -1,14 +1,17 @@
 #pragma once
 
+#include <cstdint>
 #include <list>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
 namespace sandbar::plan {
 
-// Names in the order in which they came, each at most once. Every operation takes constant time.
+enum class End : uint8_t { kOldest, kNewest, kFirstByName };
+
+// Names in the order in which they came, each at most once. No operation looks through them.
 class Shelf {
  public:
   Shelf() = default;
@@ -18,14 +21,13 @@ class Shelf {
   // A name that is here already keeps its place.
   void add(std::string_view name);
   void remove(std::string_view name);
-  std::optional<std::string> take_oldest();
-  std::optional<std::string> take_newest();
+  [[nodiscard]] std::optional<std::string> at(End end) const;
 
   [[nodiscard]] size_t size() const { return order_.size(); }
 
  private:
   std::list<std::string> order_;
-  std::unordered_map<std::string_view, std::list<std::string>::iterator> places_;
+  std::map<std::string_view, std::list<std::string>::iterator> places_;
 };
 
 }  // namespace sandbar::plan

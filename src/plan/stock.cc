@@ -38,16 +38,19 @@ Tally Stock::count(std::string_view revision, Age age) const {
   return tally;
 }
 
-std::optional<std::string> Stock::take(std::string_view revision, Age age, Grade grade, End end) {
-  for (auto& [own, shelves] : revisions_) {
+std::optional<std::string> Stock::peek(std::string_view revision, Age age, Grade grade,
+                                       End end) const {
+  for (const auto& [own, shelves] : revisions_) {
     if ((own == revision) != (age == Age::kCurrent)) continue;
-    Shelf& shelf = shelves.at(shelf_of(grade));
-    if (auto name = end == End::kOldest ? shelf.take_oldest() : shelf.take_newest()) {
-      remove(*name);
-      return name;
-    }
+    if (auto name = shelves.at(shelf_of(grade)).at(end)) return name;
   }
   return std::nullopt;
+}
+
+std::optional<std::string> Stock::take(std::string_view revision, Age age, Grade grade, End end) {
+  auto name = peek(revision, age, grade, end);
+  if (name) remove(*name);
+  return name;
 }
 
 }  // namespace sandbar::plan

@@ -14,7 +14,6 @@ namespace sandbar::plan {
 
 enum class Grade : uint8_t { kReady, kStarting, kDead };
 enum class Age : uint8_t { kCurrent, kOutdated };
-enum class End : uint8_t { kOldest, kNewest };
 
 // One pool's unclaimed members, by name. No operation looks through them.
 class Stock {
@@ -26,7 +25,9 @@ class Stock {
 
   // Members are current if they have `revision`. The dead are not counted.
   [[nodiscard]] Tally count(std::string_view revision, Age age) const;
-  // Removes the longest-waiting such member, or the latest.
+  [[nodiscard]] std::optional<std::string> peek(std::string_view revision, Age age, Grade grade,
+                                                End end) const;
+  // Removes what peek() gives.
   std::optional<std::string> take(std::string_view revision, Age age, Grade grade,
                                   End end = End::kOldest);
 

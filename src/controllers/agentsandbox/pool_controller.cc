@@ -32,8 +32,14 @@ PoolController::PoolController(const Context& context, Stock& stock)
              context.settings.workers_for(pool_kind(), kPoolWorkers),
              std::bind_front(&PoolController::reconcile, this)) {
   listening_.push_back(pools_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
-    if (before && after && before->generation() == after->generation()) return;
     const Key key = (after ? after : before)->key();
+    if (before && after && before->generation() == after->generation()) {
+      if (after->status().json() != reported_[key]) {
+        queue_.add_at(key, context_.executor.now() + kStatusRecheck);
+      }
+      return;
+    }
+    if (!after) reported_.erase(key);
     mourning_.erase(key);
     queue_.add(key);
   }));
@@ -89,6 +95,7 @@ Task<Result<>> PoolController::reconcile(Key key) {
                            {"replicas", current.total() + outdated.total()},
                            {"readyReplicas", current.ready + outdated.ready},
                            {"selector", fmt::format("{}={}", kPoolLabel, name_hash(key.name))}};
+  if (pools_.find(key)) reported_[key] = status;
   CO_TRY(co_await pools_.set_status(pool, std::move(status)));
   co_return outcome;
 }

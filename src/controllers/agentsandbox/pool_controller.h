@@ -35,6 +35,7 @@ class PoolController {
   Cache& templates_;
   Index pools_by_template_;
   Index leaving_by_pool_;
+  std::map<Key, Json> reported_;  // The status last written.
   std::map<Key, Mourning> mourning_;
   WorkQueue queue_;
   std::vector<Subscription> listening_;

@@ -9,12 +9,14 @@
 #include "objects/kruise_changes.h"
 #include "objects/names.h"
 #include "objects/volume_mounts.h"
+#include "store/work_queue.h"
 
 namespace sandbar::kruise {
 namespace {
 
 // Members that turn out to be broken, before a claim stops looking in the pool.
 constexpr int kMostBrokenMembers = 8;
+constexpr int kMostRemovalTries = 6;
 
 // Why a sandbox that is not ready is not worth waiting for, if it is not.
 Result<> check_hope(const Object& sandbox) {
@@ -39,12 +41,6 @@ Result<> tailor_in_place(Object& member, const Order& order) {
 
 metrics::Counter claim_counter(const std::string& source) {
   return {"sandbar_claims_total", "Sandboxes that were given an owner", {{"source", source}}};
-}
-
-// Whether a write that failed so may have been made all the same.
-bool leaves_doubt(const Result<ObjectPtr>& written) {
-  return written.failed_with(Code::kUnavailable) || written.failed_with(Code::kTimeout) ||
-         written.failed_with(Code::kInternal);
 }
 
 }  // namespace
@@ -154,17 +150,18 @@ Task<Result<ObjectPtr>> Allocator::win_member(const Order& order, const Json& bl
       co_return prepared.error();
     }
     const std::string lock(taken.annotation(kLockAnnotation));
-    Result<ObjectPtr> written = co_await sandboxes_.update(std::move(taken));
+    Result<ObjectPtr> written = co_await sandboxes_.update(taken);
     if (written) co_return written;
     if (written.failed_with(Code::kConflict) || written.failed_with(Code::kNotFound)) {
       lost_races_.add();
       CO_TRY(co_await check_for_repeat(member->key(), order));
       continue;
     }
-    if (leaves_doubt(written)) {
+    if (leaves_doubt(written.error())) {
       Result<ObjectPtr> stored = co_await sandboxes_.refresh(member->key());
       if (stored && (*stored)->annotation(kLockAnnotation) == lock) co_return stored;
     }
+    quotas_.note_failure(taken, written.error());
     picker_.put_back(member->key());
     co_return written;
   }
@@ -198,12 +195,18 @@ Task<Result<ObjectPtr>> Allocator::create(const Order& order, Json blueprint) {
         fmt::format("{}-{}", order.source->name().substr(0, 50), key.substr(0, 12));
     const Key place_of_repeat = named.key();
     if (is_dns_subdomain(place_of_repeat.name)) {
-      Result<ObjectPtr> created = co_await sandboxes_.create(std::move(named));
+      Result<ObjectPtr> created = co_await write_new(std::move(named));
       if (!created.failed_with(Code::kAlreadyExists)) co_return created;
       CO_TRY(co_await check_for_repeat(place_of_repeat, order));
     }
   }
-  co_return co_await sandboxes_.create(std::move(fresh));
+  co_return co_await write_new(std::move(fresh));
+}
+
+Task<Result<ObjectPtr>> Allocator::write_new(Object sandbox) {
+  Result<ObjectPtr> created = co_await sandboxes_.create(sandbox);
+  if (!created) quotas_.note_failure(sandbox, created.error());
+  co_return created;
 }
 
 Task<Result<>> Allocator::check_for_repeat(Key key, const Order& order) {
@@ -227,8 +230,14 @@ Task<Result<ObjectPtr>> Allocator::finish(ObjectPtr sandbox, const Order& order)
       ready = stored;
     }
   }
-  if (ready) ready = co_await settle(*ready, order);
-  if (ready) co_return ready;
+  if (ready) {
+    ready = co_await settle(*ready, order);
+    // If it was settled after all, another replica answers a repeat of the request with it.
+    if (ready || (!order.repeat_key().empty() && leaves_doubt(ready.error()) &&
+                  !is_egress_failure(ready.error()))) {
+      co_return ready;
+    }
+  }
   Error error = ready.error();
   if (const ObjectPtr last = sandboxes_.find(sandbox->key());
       error.code == Code::kTimeout && last && last->status()["message"].present()) {
@@ -312,7 +321,12 @@ Task<> Allocator::give_up(ObjectPtr sandbox, const Order& order) {
         co_await sandboxes_.patch(sandbox->key(), failure_patch(order, context_.executor.now()));
     if (!marked && !marked.failed_with(Code::kNotFound)) done = marked.error();
   }
-  if (!order.keep_failed) done = co_await sandboxes_.remove(sandbox);
+  // One that stayed would look delivered, and count toward its claim.
+  for (int tries = 1; !order.keep_failed; ++tries) {
+    done = co_await sandboxes_.remove(sandbox);
+    if (done || tries == kMostRemovalTries) break;
+    co_await sleep_for(context_.executor, backoff(context_.executor, tries));
+  }
   if (!done) log::warn("give up sandbox {}: {}", sandbox->key().to_string(), done.error().message);
 }
 

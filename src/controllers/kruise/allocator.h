@@ -43,6 +43,7 @@ class Allocator {
                                      const std::string& revision);
   Task<Result<>> await_restock();
   Task<Result<ObjectPtr>> create(const Order& order, Json blueprint);
+  Task<Result<ObjectPtr>> write_new(Object sandbox);
   Task<Result<>> check_for_repeat(Key key, const Order& order);
   Task<Result<ObjectPtr>> prepare(ObjectPtr sandbox, bool changed_in_place);
   Task<Result<>> init_if_warm(ObjectPtr sandbox);

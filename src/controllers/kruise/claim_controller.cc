@@ -1,5 +1,6 @@
 #include "controllers/kruise/claim_controller.h"
 
+#include "controllers/catch_up.h"
 #include "objects/admission.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
@@ -168,6 +169,11 @@ Task<Result<>> ClaimController::reconcile(Key key) {
     queue_.add_at(key, resume);
     co_return Result<>();
   }
+  // A write that failed may have claimed one all the same.
+  if (progress.resting_until != Time()) {
+    CO_TRY(co_await learn_of_earlier_claims(claim));
+    progress_of(*claim).resting_until = Time();
+  }
   // Even if it is too late or the set has gone, since a restart may have left some half claimed.
   const Result<> filled = co_await fill(claim, set, deadline, progress);
 
@@ -208,15 +214,7 @@ Task<Result<>> ClaimController::learn_of_earlier_claims(ObjectPtr claim) {
   const auto named = Selector::parse(fmt::format("{}={}", kClaimNameLabel, claim->name()));
   if (!named || !is_label_value(claim->name())) co_return Result<>();  // None has such a label.
   const ListOptions own{.ns = std::string(claim->ns()), .labels = *named};
-  CO_TRY_ASSIGN(const Listing listing,
-                co_await context_.caches.store().list(kinds::sandbox(), own));
-  for (const ObjectPtr& stored : listing.items) {
-    const ObjectPtr held = sandboxes_.find(stored->key());
-    if (held && held->version() >= stored->version()) continue;
-    const auto read = co_await sandboxes_.refresh(stored->key());
-    if (!read && !read.failed_with(Code::kNotFound)) co_return read.error();
-  }
-  co_return Result<>();
+  co_return co_await catch_up_with(context_.caches.store(), sandboxes_, own);
 }
 
 Task<Result<>> ClaimController::fill(ObjectPtr claim, ObjectPtr set, Time deadline,

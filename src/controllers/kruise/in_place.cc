@@ -129,6 +129,7 @@ Task<Result<bool>> apply_change(const Context& context, SandboxPods& pods, Objec
   if (frame_of(*pod) != pod_frame_of(blueprint)) {
     co_return fail(Code::kInvalid, "{}", kNeedsRecreate);
   }
+  CO_TRY(co_await pods.confirm(sandbox));
   const JsonView wanted = JsonView(blueprint)["template"]["spec"];
   Object changed = *pod;
   if (take_resources(changed, wanted)) {

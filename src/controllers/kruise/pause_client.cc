@@ -145,6 +145,7 @@ Task<Result<PauseClient::Change>> PauseClient::change(ObjectPtr sandbox, Edit ed
       made.sandbox = *written;
       co_return made;
     }
+    quotas_.note_failure(*now, written.error());
     if (!written.failed_with(Code::kConflict)) co_return written.error();
     if (attempt == kMostPauseConflicts)
       co_return Error{Code::kUnavailable, written.error().message};

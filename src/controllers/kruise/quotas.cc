@@ -127,6 +127,11 @@ struct Quotas::Account {
   }
 };
 
+bool leaves_doubt(const Error& failure) {
+  return failure.code == Code::kUnavailable || failure.code == Code::kTimeout ||
+         failure.code == Code::kInternal;
+}
+
 Task<Result<>> close_quota_account(const Context& context, std::string_view account) {
   return context.caches.store().remove(lease_kind(), quota_lease_of(context.settings, account), {});
 }
@@ -157,6 +162,26 @@ Task<Result<Subscription>> Quotas::admit_resume(ObjectPtr sandbox) {
   CO_TRY_ASSIGN(const Quota quota, Quota::read(stamp["quota"], stamp["account"].string()));
   if (std::ranges::none_of(quota.limits, &Quota::Limit::running_only)) co_return Subscription();
   co_return co_await reserve(quota, charge.ticket, charge.size);
+}
+
+void Quotas::note_failure(const Object& sandbox, const Error& failure) {
+  const Charge charge = charge_of(sandbox);
+  const auto account = accounts_.find(JsonView(charge.stamp)["account"].string());
+  if (!leaves_doubt(failure) || account == accounts_.end()) return;
+  for (const auto& reservation : account->second->reservations) {
+    if (reservation->ticket != charge.ticket || !reservation->granted) continue;
+    return keepers_.spawn(hold_for_a_while(account->second, *reservation));
+  }
+}
+
+Task<> Quotas::hold_for_a_while(std::shared_ptr<Account> account, const Reservation& granted) {
+  const auto twin = std::make_shared<Reservation>(
+      Reservation{granted.quota, granted.ticket, granted.size, Slot<Result<>>(context_.executor)});
+  twin->decide({});
+  const auto position = account->reservations.insert(account->reservations.end(), twin);
+  co_await sleep_for(context_.executor, kReservationTime);
+  account->reservations.erase(position);
+  account->touch();
 }
 
 Task<Result<Subscription>> Quotas::reserve(Quota quota, std::string ticket, Footprint size) {

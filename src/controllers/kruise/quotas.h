@@ -12,6 +12,9 @@ namespace sandbar::kruise {
 inline constexpr std::string_view kQuotaLabel = "sandbar.dev/quota-account";
 inline constexpr std::string_view kQuotaAnnotation = "sandbar.dev/quota";
 
+// Whether a write that failed so may have been made all the same, or may yet be.
+bool leaves_doubt(const Error& failure);
+
 // Removes the Lease of an account that no key has any more.
 Task<Result<>> close_quota_account(const Context& context, std::string_view account);
 
@@ -32,12 +35,16 @@ class Quotas {
   Task<Result<Subscription>> admit(Order& order, Json blueprint);
   // For a paused sandbox that is about to run again.
   Task<Result<Subscription>> admit_resume(ObjectPtr sandbox);
+  // After a failed write of `sandbox`, while its room is reserved. If the write may yet land, the
+  // room stays so for kReservationTime.
+  void note_failure(const Object& sandbox, const Error& failure);
 
  private:
   struct Reservation;
   struct Account;
 
   Task<Result<Subscription>> reserve(Quota quota, std::string ticket, Footprint size);
+  Task<> hold_for_a_while(std::shared_ptr<Account> account, const Reservation& granted);
   Task<> look_after(std::shared_ptr<Account> account);
   Task<Result<>> settle(Account& account);
   Task<Result<std::vector<ObjectPtr>>> charged_to(const Account& account);

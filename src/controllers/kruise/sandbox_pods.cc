@@ -80,12 +80,17 @@ bool SandboxPods::runs_agent(const Object& sandbox, const Object& pod) const {
   return source && has_agent(*source, context_.pods);
 }
 
-Task<Result<>> SandboxPods::remove(ObjectPtr sandbox, ObjectPtr pod, int64_t grace_seconds) {
-  if (pod->deleting()) co_return Result<>();
+Task<Result<>> SandboxPods::confirm(ObjectPtr sandbox) {
   CO_TRY_ASSIGN(const ObjectPtr stored,
                 co_await context_.caches.store().get(kinds::sandbox(), sandbox->key()));
   if (stored->version() != sandbox->version())
     co_return fail(Code::kConflict, "the cache is behind");
+  co_return Result<>();
+}
+
+Task<Result<>> SandboxPods::remove(ObjectPtr sandbox, ObjectPtr pod, int64_t grace_seconds) {
+  if (pod->deleting()) co_return Result<>();
+  CO_TRY(co_await confirm(sandbox));
   DeleteOptions options;
   if (grace_seconds != kOwnGrace) options.grace_seconds = grace_seconds;
   co_return co_await pods_.remove(pod, std::move(options));

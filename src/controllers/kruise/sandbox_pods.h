@@ -35,7 +35,10 @@ class SandboxPods {
 
   // With its volumes. kConflict means that the cache is behind.
   Task<Result<>> create(ObjectPtr sandbox);
-  // Only if `sandbox` is as it is stored: a leader that has been deposed must remove nothing.
+  // Fails with kConflict unless `sandbox` is as it is stored. Call it before harming a pod: a
+  // leader whose cache is behind would undo what another has done since.
+  Task<Result<>> confirm(ObjectPtr sandbox);
+  // Only if confirm() agrees.
   Task<Result<>> remove(ObjectPtr sandbox, ObjectPtr pod, int64_t grace_seconds = kOwnGrace);
   // Gives the pod its labels, its checkpoint's files and its agent's init, and records it in
   // `status`.

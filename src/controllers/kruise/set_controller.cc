@@ -46,8 +46,14 @@ SetController::SetController(const Context& context, Stock& stock)
              context.settings.workers_for(kinds::sandbox_set(), kSetWorkers),
              std::bind_front(&SetController::reconcile, this)) {
   listening_.push_back(sets_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
-    if (before && after && before->generation() == after->generation()) return;
     const Key key = (after ? after : before)->key();
+    if (before && after && before->generation() == after->generation()) {
+      if (after->status().json() != reported_[key]) {
+        queue_.add_at(key, context_.executor.now() + kStatusRecheck);
+      }
+      return;
+    }
+    if (!after) reported_.erase(key);
     forget_failures(key);
     queue_.add(key);
   }));
@@ -100,7 +106,9 @@ Task<Result<>> SetController::reconcile(Key key) {
   } else {
     outcome = blueprint.error();
   }
-  CO_TRY(co_await sets_.set_status(set, status_of(*set, revision, outcome)));
+  Json status = status_of(*set, revision, outcome);
+  if (sets_.find(key)) reported_[key] = status;
+  CO_TRY(co_await sets_.set_status(set, std::move(status)));
   if (blueprint && outcome) outcome = co_await record_revision(set, *blueprint, revision);
   // A missing template or a bad spec needs no retry: its mending is an event.
   co_return blueprint ? outcome : Result<>();
@@ -149,16 +157,17 @@ Task<Result<>> SetController::converge(ObjectPtr set, const Json& blueprint,
 
 Task<Result<int64_t>> SetController::remove_members(ObjectPtr set, const std::string& revision,
                                                     Age age, Stock::Grade grade, int64_t most) {
+  // So that the budget is not spent twice, a retry picks the same member as a removal that may yet
+  // land, and in a rollout so does a second leader.
+  const plan::End end = age == Age::kOutdated && grade == Stock::kReady ? plan::End::kFirstByName
+                                                                        : plan::End::kOldest;
   int64_t removed = 0;
   for (; removed < std::min(most, kMostPerRound); ++removed) {
-    const ObjectPtr member = stock_.take(*set, revision, age, grade);
+    const ObjectPtr member = stock_.peek(*set, revision, age, grade, end);
     if (!member) break;
     // At this version alone: a claim may have won it since.
     const DeleteOptions unclaimed{.version = member->version()};
-    if (const Result<> done = co_await sandboxes_.remove(member, unclaimed); !done) {
-      stock_.put_back(member->key());
-      co_return done.error();
-    }
+    CO_TRY(co_await sandboxes_.remove(member, unclaimed));
   }
   co_return removed;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "controllers/catch_up.h"
 #include "controllers/kruise/blueprint.h"
 #include "objects/admission.h"
 #include "objects/kruise.h"
@@ -101,16 +102,23 @@ Task<Result<>> UpdateController::reconcile(Key key) {
 }
 
 Task<Result<>> UpdateController::advance(ObjectPtr operation) {
-  CO_TRY_ASSIGN(Progress progress, co_await tally(operation));
   Backlog& backlog = backlogs_[operation->key()];
   if (backlog.uid != operation->uid()) {
+    // A sandbox that the cache has yet to show as claimed would be left out for good.
+    if (const auto selector = selector_of(operation->spec()["selector"])) {
+      const ListOptions chosen{.ns = std::string(operation->ns()), .labels = *selector};
+      CO_TRY(co_await catch_up_with(context_.caches.store(), sandboxes_, chosen));
+    }
     Result<Backlog> surveyed = survey(*operation);
     if (!surveyed) {
+      CO_TRY_ASSIGN(Progress progress, co_await tally(operation));
       Condition refusal{"Failed", true, "Refused", surveyed.error().message};
       co_return co_await publish(operation, std::move(progress), 0, "Failed", std::move(refusal));
     }
     backlog = std::move(*surveyed);
   }
+  // After the survey, so that a sandbox which starts meanwhile is in one of the two.
+  CO_TRY_ASSIGN(Progress progress, co_await tally(operation));
   if (std::vector<std::string> finalizers = operation->metadata()["finalizers"].strings();
       !backlog.keys.empty() && std::ranges::count(finalizers, kOperationFinalizer) == 0) {
     Object guarded = *operation;
@@ -211,6 +219,17 @@ Task<Result<>> UpdateController::start_next(ObjectPtr operation, Backlog& backlo
                                             Progress& progress) {
   CO_TRY_ASSIGN(const Selector selector, selector_of(operation->spec()["selector"]));
   const ObjectPtr sandbox = sandboxes_.find(backlog.keys.front());
+  // One that has been deleted or paused must start no more, and least of all undo its successor.
+  const Result<ObjectPtr> stored = co_await operations_.refresh(operation->key());
+  if (!stored && !stored.failed_with(Code::kNotFound)) co_return stored.error();
+  if (!stored || (*stored)->version() != operation->version()) {
+    co_return fail(Code::kConflict, "the cache is behind");
+  }
+  if (sandbox && was_started_by(*sandbox, *operation)) {
+    // By a write whose answer was lost, or by another leader. The tally may not have it.
+    backlog.keys.pop_front();
+    co_return fail(Code::kConflict, "the cache was behind");
+  }
   Result<std::optional<Object>> change = std::optional<Object>();
   if (sandbox) change = changed(*operation, selector, *sandbox);
   Result<> outcome;
@@ -298,6 +317,8 @@ Task<Result<>> UpdateController::release(ObjectPtr operation) {
   Json patch;
   place(patch, {"metadata", "labels", kUpdateOpsLabel}) = nullptr;
   for (const auto& [key, sandbox] : started) {
+    // At this version alone: the label may be the next operation's by now.
+    place(patch, {"metadata", "resourceVersion"}) = std::to_string(sandbox->version());
     const Result<ObjectPtr> written = co_await sandboxes_.patch(key, patch);
     if (!written.failed_with(Code::kNotFound)) CO_TRY(written);
   }

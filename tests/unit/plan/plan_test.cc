@@ -23,6 +23,9 @@ TEST(PoolPlan, MovesTowardTheWantedSize) {
       {"sheds the outdated before those",
        {.wanted = 2, .current = {1, 1}, .outdated = {1, 0}},
        {.remove_outdated = {1, 0}}},
+      {"keeps its budget as it shrinks",
+       {.wanted = 4, .current = {0, 2}, .outdated = {8, 0}, .update_budget = 1},
+       {.remove_current = {0, 1}, .remove_outdated = {5, 0}}},
       {"replaces within its budget",
        {.wanted = 10, .current = {0, 1}, .outdated = {9, 0}, .update_budget = 3},
        {.remove_outdated = {2, 0}}},
@@ -43,7 +46,6 @@ RC_GTEST_PROP(PoolPlan, ConvergesWithinItsBudgets, ()) {
   for (int round = 0; round < 400; ++round) {
     const PoolActions actions = plan_pool(pool);
     const int64_t ready_before = pool.current.ready + pool.outdated.ready;
-    const bool shrinking = pool.current.total() + pool.outdated.total() > pool.wanted;
     pool.current.ready -= actions.remove_current.ready;
     pool.current.starting += actions.create - actions.remove_current.starting;
     pool.outdated.ready -= actions.remove_outdated.ready;
@@ -53,8 +55,8 @@ RC_GTEST_PROP(PoolPlan, ConvergesWithinItsBudgets, ()) {
                         pool.outdated.starting}) >= 0);
     RC_ASSERT(pool.current.total() + pool.outdated.total() <= pool.wanted);
     RC_ASSERT(actions.create == 0 || pool.current.starting <= pool.start_budget);
-    RC_ASSERT(shrinking || pool.current.ready + pool.outdated.ready >=
-                               std::min(ready_before, pool.wanted - pool.update_budget));
+    RC_ASSERT(pool.current.ready + pool.outdated.ready >=
+              std::min(ready_before, pool.wanted - pool.update_budget));
     if (pool.current.starting > 0) {
       --pool.current.starting;
       ++pool.current.ready;
@@ -84,15 +86,16 @@ TEST(LifePlan, FollowsThePodAndNeverHidesItsLoss) {
   for (const auto& row : cases) EXPECT_EQ(plan_life(row.life, now), row.expected) << row.name;
 }
 
-TEST(Shelf, GivesEachNameOnceOldestFirst) {
+TEST(Shelf, HoldsEachNameOnceInBothOrders) {
   Shelf shelf;
-  for (const char* name : {"a", "b", "c", "a"}) shelf.add(name);
-  shelf.remove("b");
+  EXPECT_EQ(shelf.at(End::kOldest), std::nullopt);
+  for (const char* name : {"c", "a", "b", "d", "c"}) shelf.add(name);
+  shelf.remove("a");
   shelf.remove("absent");
-  EXPECT_EQ(shelf.size(), 2U);
-  EXPECT_EQ(shelf.take_oldest(), "a");
-  EXPECT_EQ(shelf.take_oldest(), "c");
-  EXPECT_EQ(shelf.take_oldest(), std::nullopt);
+  EXPECT_EQ(shelf.size(), 3U);
+  EXPECT_EQ(shelf.at(End::kOldest), "c");
+  EXPECT_EQ(shelf.at(End::kNewest), "d");
+  EXPECT_EQ(shelf.at(End::kFirstByName), "b");
 }
 
 }  // namespace
