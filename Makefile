@@ -1,6 +1,6 @@
 # Each target first installs what it needs and this machine lacks. See docs/development.md.
-.PHONY: build programs run test test-vm lint format bench bench-cluster cluster cluster-down \
-	configure test-tools
+.PHONY: build programs run test test-vm simulate lint format bench bench-cluster cluster \
+	cluster-down configure test-tools
 
 COMPILE := tools/cmake --build --preset release
 PROGRAMS := --target sandbar sandbar-agent sandbar-task-executor
@@ -39,6 +39,11 @@ test-vm: test-tools build
 	tools/setup vm
 	tools/vm/run tools/e2e \
 		$(addprefix tests/e2e/test_,checkpoints.py isolation.py limits.py pods.py pod_changes.py restart.py)
+
+SEEDS := 100000
+simulate: configure
+	$(COMPILE) --target simulate
+	build/test/simulate 0 $(SEEDS)
 
 bench: test-tools build
 	$(COMPILE)

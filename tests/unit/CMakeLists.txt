@@ -39,3 +39,12 @@ add_executable(kube_cluster_test ${sources})
 target_link_libraries(kube_cluster_test PRIVATE store_contract sandbar_store test_support)
 target_precompile_headers(kube_cluster_test REUSE_FROM test_support)
 set_target_properties(kube_cluster_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)
+
+file(GLOB sources CONFIGURE_DEPENDS simulation/*.cc)
+add_executable(simulate ${sources})
+target_link_libraries(simulate PRIVATE sandbar_cli test_support)
+target_compile_options(simulate PRIVATE -O1)  # It runs for long.
+set_target_properties(simulate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)
+add_test(NAME simulation COMMAND simulate 0 1000 60)
+add_test(NAME bugs_can_be_planted COMMAND ${PROJECT_SOURCE_DIR}/tools/plant_bugs.py --check)
+set_tests_properties(simulation PROPERTIES TIMEOUT 300)

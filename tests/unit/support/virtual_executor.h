@@ -13,6 +13,8 @@ namespace sandbar {
 // Runs on the calling thread, in virtual time, with repeatable chance.
 class VirtualExecutor final : public Executor {
  public:
+  explicit VirtualExecutor(unsigned seed = 1) : random_(seed) {}
+
   [[nodiscard]] Time now() const override { return now_; }
   void post(Callback callback) override { posted_.push_back(std::move(callback)); }
   Subscription call_after(Duration delay, Callback callback) override;
@@ -55,7 +57,7 @@ class VirtualExecutor final : public Executor {
   std::deque<Callback> posted_;
   std::map<std::pair<Time, uint64_t>, Callback> timers_;
   uint64_t next_timer_ = 0;
-  std::mt19937 random_{1};  // NOLINT(cert-msc51-cpp): repeatable on purpose.
+  std::mt19937 random_;
 };
 
 }  // namespace sandbar

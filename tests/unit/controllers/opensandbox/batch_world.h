@@ -1,10 +1,10 @@
 #pragma once
 
 #include "controllers/dialect.h"
-#include "controllers/opensandbox/paper_host.h"
 #include "objects/opensandbox.h"
 #include "store/embedded/embedded_store.h"
 #include "support/helpers.h"
+#include "support/paper_host.h"
 #include "support/remote_store.h"
 #include "support/virtual_executor.h"
 

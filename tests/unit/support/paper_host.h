@@ -10,7 +10,7 @@
 #include "store/work_queue.h"
 #include "support/manifests.h"
 
-namespace sandbar::opensandbox {
+namespace sandbar {
 
 // Runs pods in virtual time, each with an address, container ids and a task executor. A pod whose
 // first image is "missing" never starts, "stubborn" ignores restarts and "deaf" has no executor.
@@ -75,6 +75,8 @@ class PaperHost final : public PodHost {
   Duration start_time = 10ms;
   bool upstream_executor = false;  // No owners, and no waiting for a change.
   std::optional<std::string> forged_answer;
+  // If set, it answers each request that is not about tasks, given the pod's uid.
+  std::function<Task<std::string>(std::string, std::string)> agent;
   std::map<std::string, Machine> machines;  // By pod uid.
   std::set<std::string> silent;             // Pod uids.
   std::map<std::string, int> starts;        // By "<owner>/<task>".
@@ -161,6 +163,7 @@ class PaperHost final : public PodHost {
   Task<std::string> answer(std::string uid, std::string request) {
     const auto words = split(request, ' ');
     const net::RequestHead head{std::string(words.at(0)), std::string(words.at(1))};
+    if (agent && !head.path().ends_with("Tasks")) co_return co_await agent(uid, request);
     while (!upstream_executor && head.parameter("after") == std::to_string(revision_)) {
       co_await changed_.wait();
     }
@@ -203,7 +206,9 @@ class PaperHost final : public PodHost {
       if (machine.number == 0) machine.number = ++last_number_;
       if (image_of(*pod) == "deaf") deaf_.insert(uid);
       place(status, {"phase"}) = "Running";
-      place(status, {"podIP"}) = fmt::format("2001:db8::{}", machine.number);
+      const std::string ip = fmt::format("2001:db8::{}", machine.number);
+      place(status, {"podIP"}) = ip;
+      place_array(status, {"podIPs"}).emplace_back(JsonObject{{"ip", ip}});
       place_array(status, {"conditions"})
           .emplace_back(JsonObject{{"type", "Ready"}, {"status", "True"}});
       state = JsonObject{{"restartCount", machine.restarts},
@@ -229,4 +234,4 @@ class PaperHost final : public PodHost {
   Subscription listening_;
 };
 
-}  // namespace sandbar::opensandbox
+}  // namespace sandbar
