@@ -91,12 +91,22 @@ std::vector<ObjectPtr> all_in(const Cache& cache) {
   return objects;
 }
 
+// A server must be able to start on a full disk, and then makes do with the image that it has.
+Result<> import_own_image(const DataDir& data_dir, std::string_view name, const Path& archive) {
+  Result<> imported = import_into(data_dir, name, archive);
+  if (!imported.failed_with(Code::kNoSpace) || !node::ImageStore(data_dir.images()).find(name)) {
+    return imported;
+  }
+  log::warn("{}", imported.error().message);
+  return {};
+}
+
 Result<> import_own_images(const DataDir& data_dir) {
   const Path executor = program_folder().parent_path() / "share/sandbar/task-executor.tar";
   if (std::filesystem::exists(executor))
-    TRY(import_into(data_dir, "sandbar/task-executor", executor));
+    TRY(import_own_image(data_dir, "sandbar/task-executor", executor));
   const Path archive = program_folder().parent_path() / "share/sandbar/base.tar";
-  if (std::filesystem::exists(archive)) return import_into(data_dir, kBaseImage, archive);
+  if (std::filesystem::exists(archive)) return import_own_image(data_dir, kBaseImage, archive);
   if (node::ImageStore(data_dir.images()).find(kBaseImage)) return {};
   return fail(Code::kNotFound, "the base image is missing: `make build` puts it at {}",
               archive.native());

@@ -3,18 +3,24 @@
 #include <linux/loop.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <map>
 
+#include "base/text.h"
 #include "node/kernel/mounts.h"
 #include "node/kernel/process.h"
+#include "node/kernel/tree.h"
 
 namespace sandbar::node {
 namespace {
 
 constexpr off_t kDiskBlock = 4096;
+constexpr const char* kExt4Settings = "/sys/fs/ext4";
 
 // A loop device keeps the open file, and so this lock, for as long as it has the image.
 Result<Fd> lock_disk(const Path& image) { return lock_file(image, O_RDWR, LOCK_EX, 60s); }
@@ -48,7 +54,73 @@ Result<> fill_disk(const Path& draft, uint64_t bytes, const Path& blank) {
   return copy_used_blocks(blank, file.get());
 }
 
+struct LoopDisk {
+  std::string device;  // Such as "loop3".
+  Path image;
+};
+
+// The kernel knows an image's path only from the top of its mount, so these are told by its end.
+Result<std::vector<LoopDisk>> likely_devices(const std::vector<Path>& images) {
+  const auto end_of = [](const Path& path) { return path.parent_path().filename(); };
+  std::map<Path, Path> by_end;
+  for (const Path& image : images) by_end.emplace(end_of(image), image);
+  std::vector<LoopDisk> disks;
+  TRY_ASSIGN(const auto devices, read_folder(kExt4Settings));
+  for (const std::string& device : devices) {
+    const auto backing = read_file(Path("/sys/block") / device / "loop/backing_file");
+    if (backing.failed_with(Code::kExhausted)) return backing.error();
+    const auto known = backing ? by_end.find(end_of(*backing)) : by_end.end();
+    if (known != by_end.end()) disks.push_back({device, known->second});
+  }
+  return disks;
+}
+
+// While it is open, the device cannot pass to another image.
+Result<Fd> open_device(const LoopDisk& disk, struct stat& image) {
+  TRY_ASSIGN(Fd device, open_file("/dev/" + disk.device, O_RDONLY));
+  loop_info64 backing{};
+  if (::ioctl(device.get(), LOOP_GET_STATUS64, &backing) == 0 &&
+      ::stat(disk.image.c_str(), &image) == 0 && backing.lo_inode == image.st_ino) {
+    return device;
+  }
+  return fail(Code::kNotFound, "{} has been unmounted", disk.image.native());
+}
+
+// ext4 hands none of its reserved blocks out, even to root, but for data that it has taken before.
+Result<> reserve_blocks(const LoopDisk& disk, bool all) {
+  struct stat image{};
+  TRY_ASSIGN(const Fd device, open_device(disk, image));
+  const off_t blocks = image.st_size / kDiskBlock;
+  const off_t usual = std::min<off_t>(blocks / 50, 4096);  // As the kernel sets it.
+  const Path path = Path(kExt4Settings) / disk.device / "reserved_clusters";
+  TRY_ASSIGN(const Fd setting, open_file(path, O_WRONLY));
+  // ext4 leaves out a last group that is too small for its tables, so it may have fewer blocks.
+  Result<> set = write_all(setting.get(), std::to_string(all ? blocks - 1 : usual));
+  for (off_t fewer = 2; all && set.failed_with(Code::kInvalid) && fewer < blocks; fewer *= 2) {
+    set = write_all(setting.get(), std::to_string(blocks - fewer));
+  }
+  return set;
+}
+
+Result<> flush_disk(const LoopDisk& disk) {
+  struct stat image{};
+  TRY_ASSIGN(const Fd device, open_device(disk, image));
+  return ::ioctl(device.get(), BLKFLSBUF, 0) == 0 ? Result<>() : os_fail("flush {}", disk.device);
+}
+
 }  // namespace
+
+Result<> hold_disks(const std::vector<Path>& images, bool held) {
+  TRY_ASSIGN(const auto disks, likely_devices(images));
+  Result<> outcome;
+  const auto note = [&outcome](const Result<>& step) {
+    if (!step && !step.failed_with(Code::kNotFound)) outcome = step;
+  };
+  for (const LoopDisk& disk : disks) note(reserve_blocks(disk, held));
+  if (!held) return outcome;
+  for (const LoopDisk& disk : disks) note(flush_disk(disk));
+  return outcome;
+}
 
 Result<> make_disk(const Path& image, uint64_t bytes, const Path& blank) {
   const Path draft = fmt::format("{}.{}", image.native(), ::getpid());

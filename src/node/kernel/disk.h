@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "base/file.h"
 
@@ -17,6 +18,10 @@ Result<> repair_disk(const Path& image);
 
 // Mounts it through a loop device, which the kernel frees with the last mount.
 Result<> mount_disk(const Path& image, const Path& target);
+
+// Makes those of these images that are mounted refuse new data with ENOSPC, and write out what they
+// have taken; or lets them take data again. The kernel keeps this for as long as the mount.
+Result<> hold_disks(const std::vector<Path>& images, bool held);
 
 // Waits until no loop device has the image.
 Result<> wait_disk_free(const Path& image);

@@ -10,6 +10,9 @@ namespace {
 // The second is for writes that come faster than the other thread can fold them.
 constexpr int kPagesToFoldAside = 2'000;
 constexpr int kPagesToFoldNow = 16'000;
+// It is given up in steps, since whatever has filled the disk will take the rest of each.
+constexpr uint64_t kSpareBytes = uint64_t{8} << 20U;
+constexpr uint64_t kSpareStepBytes = uint64_t{128} << 10U;
 
 // A row written to `removals` removes an object and records that version, in one statement.
 constexpr const char* kTables = R"sql(
@@ -44,6 +47,14 @@ std::string_view column_text(sqlite3_stmt* statement, int at) {
   return {text, static_cast<size_t>(sqlite3_column_bytes(statement, at))};
 }
 
+bool lacked_space(sqlite3* connection) {
+  const int code = sqlite3_errcode(connection);
+  return code == SQLITE_FULL ||
+         ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) &&
+          sqlite3_system_errno(connection) == ENOSPC) ||
+         sqlite3_extended_errcode(connection) == SQLITE_IOERR_SHMSIZE;
+}
+
 int fold_log(sqlite3* connection) {
   return sqlite3_wal_checkpoint_v2(connection, nullptr, SQLITE_CHECKPOINT_PASSIVE, nullptr,
                                    nullptr);
@@ -62,6 +73,7 @@ void Database::Closer::operator()(sqlite3_stmt* statement) const { sqlite3_final
 Database::Database(Executor& executor, Path file)
     : executor_(executor),
       file_(std::move(file)),
+      spare_(file_.native() + "-spare", kSpareBytes),
       checkpointer_(std::make_shared<Checkpointer>()) {}
 
 Database::~Database() = default;
@@ -69,7 +81,12 @@ Database::~Database() = default;
 Result<std::unique_ptr<Database>> Database::open(Executor& executor, const Path& file) {
   TRY(open_file(file, O_RDWR | O_CREAT, 0600));  // SQLite would let everyone read it.
   std::unique_ptr<Database> database(new Database(executor, file));
-  TRY(database->prepare_all());
+  Result<> prepared = database->prepare_all();
+  while (prepared.failed_with(Code::kNoSpace) && database->spare_.give_up(kSpareStepBytes)) {
+    prepared = database->prepare_all();
+  }
+  TRY(prepared);
+  database->spare_.take();
   return database;
 }
 
@@ -149,7 +166,10 @@ Result<> Database::run(sqlite3_stmt* statement) {
   int outcome = once();
   // Once folded, the log is written from its start again, in space that it already has. That lets
   // a full disk be cleared by deleting sandboxes.
-  if (outcome == SQLITE_FULL) {
+  for (bool folded = false; outcome != SQLITE_OK && lacked_space(connection_.get());
+       folded = true) {
+    // The fold itself needs room for the file to grow.
+    if (folded && !spare_.give_up(kSpareStepBytes)) break;
     fold_log(connection_.get());
     outcome = once();
   }
@@ -158,7 +178,7 @@ Result<> Database::run(sqlite3_stmt* statement) {
 }
 
 Error Database::failure(sqlite3* connection, std::string_view attempt) const {
-  if (sqlite3_errcode(connection) == SQLITE_FULL || sqlite3_system_errno(connection) == ENOSPC) {
+  if (lacked_space(connection)) {
     return from_errno(ENOSPC, fmt::format("{} {}", attempt, file_.native()));
   }
   return fail(Code::kInternal, "{} {}: {}", attempt, file_.native(), sqlite3_errmsg(connection));
@@ -168,8 +188,9 @@ void Database::log_grew(int pages) {
   if (pages >= kPagesToFoldNow) {
     fold_log(connection_.get());
   } else if (pages >= next_fold_ && !checkpointer_->busy.exchange(true)) {
-    executor_.run_blocking([other = checkpointer_] {
+    executor_.run_blocking([other = checkpointer_, spare = spare_] {
       fold_log(other->connection.get());
+      spare.take();
       other->busy = false;
     });
   }

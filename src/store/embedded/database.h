@@ -7,6 +7,7 @@
 
 #include "base/executor.h"
 #include "base/file.h"
+#include "base/spare_room.h"
 #include "objects/object.h"
 
 struct sqlite3;
@@ -19,6 +20,8 @@ namespace sandbar {
 // A write is in SQLite's log, in the kernel's hands, when it returns. So it survives the end of
 // this process, and costs no disk flush. A power cut may lose the last writes, but leaves the file
 // whole. The log is folded into the file on another thread.
+//
+// On a full disk the log is reused, and what it must grow by comes out of room that was set aside.
 class Database {
  public:
   using Reader = std::function<Result<>(std::string_view resource, std::string_view json)>;
@@ -50,6 +53,7 @@ class Database {
 
   Executor& executor_;
   Path file_;
+  SpareRoom spare_;
   Connection connection_;
   Statement put_;
   Statement erase_;
