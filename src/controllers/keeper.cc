@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t kCheckpointIdLength = 24;
 constexpr size_t kMostFailureBytes = 1024;
+// Its owner has been told that the pause failed, and takes it for running.
+constexpr Duration kThawRetryTime = 1s;
 
 Error cannot_keep_state() {
   return fail(Code::kUnsupported, "pods cannot be frozen or saved here");
@@ -141,7 +143,9 @@ Task<PauseOutcome> Keeper::step(Sleeper sleeper) {
   record.stage = next.stage;
   record.kept = next.kept;
   outcome.act = next.act;
-  if (record.failure && now < record.since + kRetryTime) {
+  if (!done && record.stage == kThawing) {
+    outcome.again = now + kThawRetryTime;
+  } else if (record.failure && now < record.since + kRetryTime) {
     outcome.again = record.since + kRetryTime;
   } else if (const Time due = record.since + context_.settings.freeze_time;
              record.stage == kFrozen && now < due) {

@@ -13,6 +13,7 @@
 #include "node/kernel/process.h"
 #include "node/kernel/tree.h"
 #include "node/pods/claims.h"
+#include "node/pods/disk_guard.h"
 #include "node/pods/egress.h"
 #include "node/pods/pod_runner.h"
 #include "node/pods/pod_volumes.h"
@@ -59,6 +60,7 @@ class Node::Impl final : public LocalVolumes {
         states_(services_, runners_, options.data_dir, options.disk_reserve,
                 make_criu_tool(launcher_, options.criu, options.disk_reserve)) {
     services_.states = &states_;
+    tasks_.spawn(guard_disks(loop, NodeDir(options.data_dir), options.disk_reserve));
   }
 
   Result<> begin(std::vector<Home> found) {
@@ -220,7 +222,8 @@ Result<> reset(const Path& data_dir) {
   TRY_ASSIGN(const Fd work_lock, lock_out_launchers(dir.top()));
   TRY(uplink::end_uplink(dir.top()));
   const auto any = [](std::string_view /*name*/) { return true; };
-  TRY(remove_cgroups(find_cgroups(parent_cgroups(dir.cgroup_ledger()), any)));
+  TRY_ASSIGN(const auto cgroups, find_cgroups(dir.cgroup_ledger(), any));
+  TRY(remove_cgroups(cgroups));
   TRY(wait_for_launchers(dir.top()));
   for (Home& home : find_homes(dir).homes) TRY(remove_home(dir, home));
   remove_unused(dir);

@@ -151,15 +151,16 @@ Result<> CheckpointStore::remove(std::string_view id) {
   return sync_entry(names_folder(data_dir_));
 }
 
-std::vector<Path> CheckpointStore::find_garbage() {
+Result<std::vector<Path>> CheckpointStore::find_garbage() {
   const std::scoped_lock lock(keeping_);
   std::vector<Path> garbage;
-  for (const std::string& name : list_folder(top() / "work"))
-    garbage.push_back(top() / "work" / name);
+  TRY_ASSIGN(const auto drafts, read_folder(top() / "work"));
+  garbage.reserve(drafts.size());
+  for (const std::string& name : drafts) garbage.push_back(top() / "work" / name);
   for (const auto& draft : drafts_) {
     if (const Draft held = draft.lock()) std::erase(garbage, *held);
   }
-  std::vector<std::string> parts = list_folder(top() / "parts");
+  TRY_ASSIGN(std::vector<std::string> parts, read_folder(top() / "parts"));
   // Holders first: one writes its record before it lets go.
   for (const auto& checkpoint : held_) {
     const CheckpointPtr held = checkpoint.lock();
@@ -176,7 +177,8 @@ std::vector<Path> CheckpointStore::find_garbage() {
 
 Result<> CheckpointStore::collect() {
   const std::scoped_lock alone(collecting_);
-  for (const Path& tree : find_garbage()) TRY(remove_tree(tree));
+  TRY_ASSIGN(const auto garbage, find_garbage());
+  for (const Path& tree : garbage) TRY(remove_tree(tree));
   const std::scoped_lock lock(keeping_, checking_);
   const bool idle = std::ranges::all_of(drafts_, [](const auto& draft) { return draft.expired(); });
   std::erase_if(checked_, [&](const auto& entry) {

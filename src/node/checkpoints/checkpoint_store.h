@@ -50,7 +50,7 @@ class CheckpointStore {
   };
 
   [[nodiscard]] Path top() const { return data_dir_ / "checkpoints"; }
-  std::vector<Path> find_garbage();
+  Result<std::vector<Path>> find_garbage();
 
   Path data_dir_;
   std::mutex collecting_;

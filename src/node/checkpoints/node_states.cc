@@ -144,7 +144,7 @@ Task<Result<SavedState>> NodeStates::make_checkpoint(SaveOrder order) {
   Result<> copied = co_await runner->freeze();
   if (copied) copied = co_await copy_pod(pod, order.level, capture);
   if (!was_frozen && order.keep_running) {
-    (void)runner->thaw();
+    co_await runner->thaw_surely();
   } else {
     (void)co_await runner->freeze();  // A tool may have thawed it.
   }
@@ -153,7 +153,7 @@ Task<Result<SavedState>> NodeStates::make_checkpoint(SaveOrder order) {
   Result<Checkpoint> made = Error();
   if (copied) made = co_await offload(loop, std::move(finish));
   if (!copied) made = copied.error();
-  if (!was_frozen && !made) (void)runner->thaw();
+  if (!was_frozen && !made) co_await runner->thaw_surely();
   runner->drop_hold();
   if (!made) co_return made.error();
   co_return summary_of(*made);
@@ -214,6 +214,7 @@ Task<> NodeStates::collect() {
   auto work = [store = store_] { return store->collect(); };
   const Result<> collected = co_await offload(services_.loop, std::move(work));
   if (!collected) log::warn("clear checkpoints away: {}", collected.error().message);
+  if (collected.failed_with(Code::kExhausted)) collect_soon();
 }
 
 // Each collection reads every record, so a burst of removals shares one.

@@ -30,7 +30,12 @@ Result<Survey> survey(const Path& folder, const FindPins& pins) {
 Inventory take_inventory(const Path& folder) {
   constexpr size_t kHashLength = 64;
   Inventory inventory;
-  for (const std::string& file : list_folder(folder / "names")) {
+  const auto files = read_folder(folder / "names");
+  if (!files) {
+    inventory.complete = false;
+    return inventory;
+  }
+  for (const std::string& file : *files) {
     if (file.size() != kHashLength) continue;  // A record that is being written.
     const Path path = folder / "names" / file;
     const auto status = stat_entry(AT_FDCWD, path);

@@ -91,8 +91,19 @@ bool is_unified(const std::string& cgroup) {
   return ::statfs(cgroup.c_str(), &facts) == 0 && facts.f_type == CGROUP2_SUPER_MAGIC;
 }
 
+Result<std::vector<Path>> parent_cgroups(const Path& ledger) {
+  std::vector<Path> parents;
+  const auto text = read_file(ledger);
+  if (text.failed_with(Code::kNotFound)) return parents;
+  TRY(text);
+  for (const Path line : split(*text, '\n')) {
+    if (line.filename().native().starts_with(kParentPrefix)) parents.push_back(line);
+  }
+  return parents;
+}
+
 Result<> note_parents(const Path& ledger, const std::vector<Hierarchy>& parents) {
-  const std::vector<Path> known = parent_cgroups(ledger);
+  TRY_ASSIGN(const std::vector<Path> known, parent_cgroups(ledger));
   std::set<std::string> folders;
   for (const Hierarchy& parent : parents) folders.insert(parent.folder);
   // Nothing is written that need not be, so that a server can start again on a full disk.
@@ -163,18 +174,10 @@ Result<std::vector<Hierarchy>> make_parent_cgroups(const Path& ledger) {
   return parents;
 }
 
-std::vector<Path> parent_cgroups(const Path& ledger) {
-  std::vector<Path> parents;
-  if (const auto text = read_file(ledger)) {
-    for (const Path line : split(*text, '\n')) {
-      if (line.filename().native().starts_with(kParentPrefix)) parents.push_back(line);
-    }
-  }
-  return parents;
-}
-
 void remove_parent_cgroups(const Path& ledger) {
-  for (const Path& parent : parent_cgroups(ledger)) {
+  const auto parents = parent_cgroups(ledger);
+  if (!parents) return;
+  for (const Path& parent : *parents) {
     if (::rmdir(parent.c_str()) == 0) take_back(parent.parent_path());
   }
 }
@@ -248,11 +251,13 @@ Result<> remove_cgroups(const std::vector<std::string>& cgroups) {
   return fail(Code::kTimeout, "the processes of cgroup {} do not end", left.front());
 }
 
-std::vector<std::string> find_cgroups(const std::vector<Path>& parents,
-                                      const std::function<bool(std::string_view)>& wanted) {
+Result<std::vector<std::string>> find_cgroups(const Path& ledger,
+                                              const std::function<bool(std::string_view)>& wanted) {
   std::vector<std::string> found;
+  TRY_ASSIGN(const std::vector<Path> parents, parent_cgroups(ledger));
   for (const Path& parent : parents) {
-    for (const std::string& name : list_folder(parent)) {
+    TRY_ASSIGN(const auto names, read_folder(parent));
+    for (const std::string& name : names) {
       std::error_code ignored;
       if (wanted(name) && is_directory(parent / name, ignored)) found.push_back(parent / name);
     }

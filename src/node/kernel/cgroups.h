@@ -12,7 +12,6 @@ namespace sandbar::node {
 // The cgroups that hold a data folder's containers: one in each hierarchy, below the process's own.
 // Each is noted in the file `ledger` before it is made, since a later server may start elsewhere.
 Result<std::vector<Hierarchy>> make_parent_cgroups(const Path& ledger);
-std::vector<Path> parent_cgroups(const Path& ledger);
 // Removes those that hold no container.
 void remove_parent_cgroups(const Path& ledger);
 
@@ -34,8 +33,8 @@ int64_t count_oom_kills(const std::vector<std::string>& cgroups);
 void kill_all(const std::vector<std::string>& cgroups);
 // Kills all that is in them. That one has gone already is success.
 Result<> remove_cgroups(const std::vector<std::string>& cgroups);
-// The containers' cgroups, below any of `parents`, whose names are `wanted`.
-std::vector<std::string> find_cgroups(const std::vector<Path>& parents,
-                                      const std::function<bool(std::string_view)>& wanted);
+// The containers' cgroups, below any that `ledger` notes, whose names are `wanted`.
+Result<std::vector<std::string>> find_cgroups(const Path& ledger,
+                                              const std::function<bool(std::string_view)>& wanted);
 
 }  // namespace sandbar::node

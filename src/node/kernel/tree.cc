@@ -96,16 +96,22 @@ Result<> remove_tree(const Path& path) {
     }
     if (errno != EISDIR) return os_fail("remove {}", path.native());
     TRY_ASSIGN(here, open_file(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0, here.get()));
-    levels.push_back({inode_of(here), list_folder(".", here.get())});
+    TRY_ASSIGN(auto names, read_folder(here.get()));
+    levels.push_back({inode_of(here), std::move(names)});
   }
   return {};
 }
 
 std::vector<std::string> list_folder(const Path& path, int dir) {
-  const auto opened = open_file(path, O_PATH | O_DIRECTORY, 0, dir);
-  if (!opened) return {};
-  auto names = read_folder(opened->get());
+  auto names = read_folder(path, dir);
   return names ? std::move(*names) : std::vector<std::string>();
+}
+
+Result<std::vector<std::string>> read_folder(const Path& path, int dir) {
+  const auto opened = open_file(path, O_PATH | O_DIRECTORY, 0, dir);
+  auto names = opened ? read_folder(opened->get()) : opened.error();
+  if (names.failed_with(Code::kNotFound)) return std::vector<std::string>();
+  return names;
 }
 
 Result<std::vector<std::string>> read_folder(int folder) {

@@ -27,10 +27,12 @@ Result<Fd> put_file(int top, const Path& path, std::string_view bytes, mode_t mo
 // Removes a tree of any depth. That it is not there is success.
 Result<> remove_tree(const Path& path);
 
-// The names in a folder; none if it cannot be read.
+// The names in a folder; none if it cannot be read, so nothing may be removed for its absence.
 std::vector<std::string> list_folder(const Path& path, int dir = AT_FDCWD);
 // All of them, sorted, or a failure.
 Result<std::vector<std::string>> read_folder(int folder);
+// The same. One that is missing has none.
+Result<std::vector<std::string>> read_folder(const Path& path, int dir = AT_FDCWD);
 Result<std::string> read_link(int folder, const std::string& name);
 
 inline constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;

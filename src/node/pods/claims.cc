@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "node/kernel/tree.h"
+#include "node/pods/shortage.h"
 #include "node/policy.h"
 
 namespace sandbar::node {
@@ -100,7 +101,11 @@ Task<Result<>> Claims::remove_folder(std::string uid) {
 }
 
 Task<> Claims::remove_orphan(std::string uid) {
-  const auto removed = co_await remove_folder(std::move(uid));
+  Result<> removed = co_await remove_folder(uid);
+  while (removed.failed_with(Code::kExhausted)) {
+    co_await sleep_for(executor_, kShortagePause);
+    removed = co_await remove_folder(uid);
+  }
   if (!removed) log::warn("{}", removed.error().message);
 }
 

@@ -12,6 +12,7 @@
 #include "node/kernel/process.h"
 #include "node/pods/origin.h"
 #include "node/pods/shared_processes.h"
+#include "node/pods/shortage.h"
 #include "objects/pod.h"
 
 namespace sandbar::node {
@@ -71,7 +72,8 @@ ContainerRunner::ContainerRunner(Services& services, PodState& pod, size_t index
       keep_root(pod_, index_);
       replaced_ = !record->end;
     }
-    const auto taken = take_up(std::move(*record));
+    auto process = find_process(*record);
+    const auto taken = take_up(std::move(*record), std::move(process));
     if (!taken) log::error("pod {}: {}", pod_.object->key().to_string(), taken.error().message);
   } else if (state().running()) {
     const Time now = services_.loop.now();
@@ -102,7 +104,7 @@ Duration ContainerRunner::grace(JsonView probe) const {
                   grace_of(pod_.object->spec()["terminationGracePeriodSeconds"], 30s));
 }
 
-Result<> ContainerRunner::take_up(RunRecord record) {
+Result<> ContainerRunner::take_up(RunRecord record, Result<Fd> found) {
   std::string id = fmt::format("sandbar://{}-{}", pod_.home.cgroup_name(index_), record.restarts);
   if (id != state().id) state().started = state().ready = false;
   state().id = std::move(id);
@@ -111,7 +113,7 @@ Result<> ContainerRunner::take_up(RunRecord record) {
   state().image_id = record.image_id;
   state().state = running_state(record.started);
   record_ = std::move(record);
-  TRY_ASSIGN(Fd process, find_process(*record_));
+  TRY_ASSIGN(Fd process, std::move(found));
   if (!process) return {};
   TRY_ASSIGN(process_, net::AsyncFd::adopt(services_.loop, std::move(process)));
   return {};
@@ -216,25 +218,36 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
 
   ::unlink(record_path().c_str());
   const auto outcome = co_await services_.launcher.run(std::move(*request), pod_.home.mounts.get());
-  auto record = read_run_record(record_path());
+  auto record = co_await read_record();
   if (!outcome) {
     if (record) co_await abandon(std::move(*record));
     co_return outcome.error();
   }
   if (!record) co_return record.error().within("the launcher gave no answer");
+  auto process = co_await find_surely(*record);
   new_run_ = true;
   replaced_ = false;
   state().resources = spec["resources"].fields();
   start_failed_ = outcome->status != 0;
   end_message_ = outcome->output;
-  if (auto taken = take_up(std::move(*record)); !taken) end_message_ = taken.error().message;
+  const Result<> taken = take_up(std::move(*record), std::move(process));
+  if (!taken) end_message_ = taken.error().message;
   note_started(services_, pod_, index_);
   co_return Result<>();
 }
 
+Task<Result<RunRecord>> ContainerRunner::read_record() const {
+  return despite_shortage(services_.loop, std::bind_front(read_run_record, record_path()));
+}
+
+Task<Result<Fd>> ContainerRunner::find_surely(const RunRecord& record) const {
+  return despite_shortage(services_.loop, std::bind_front(find_process, record));
+}
+
 // For a start that never reached the container's program.
 Task<> ContainerRunner::abandon(RunRecord record) {
-  if (const auto process = find_process(record)) send_signal(process->get(), SIGKILL);
+  const auto process = co_await find_surely(record);
+  if (process) send_signal(process->get(), SIGKILL);
   // The launcher must be done with this record before the next try writes one.
   co_await read_end(record);
   ::unlink(record_path().c_str());
@@ -255,8 +268,9 @@ Task<> ContainerRunner::watch() {
 // The launcher writes the end before it reaps the process.
 Task<> ContainerRunner::read_end(RunRecord& record) {
   for (Duration delay = 200us; !record.end && delay < 10s; delay *= 2) {
-    const auto process = find_process(record);
-    if (auto latest = read_run_record(record_path())) record.end = latest->end;
+    const auto process = co_await find_surely(record);
+    const auto latest = co_await read_record();
+    if (latest) record.end = latest->end;
     if (record.end || (process && !*process)) break;
     co_await sleep_for(services_.loop, delay);
   }

@@ -100,10 +100,13 @@ class ContainerRunner final : public Subject {
   [[nodiscard]] Path file_of(const char* extension) const;
   [[nodiscard]] Duration grace(JsonView probe) const;
 
-  Result<> take_up(RunRecord record);
+  Result<> take_up(RunRecord record, Result<Fd> found);
   Task<> start_when_possible();
   // A failure leaves its reason in `reason`.
   Task<Result<>> start(std::string_view& reason);
+  // These two wait out a shortage of descriptors.
+  [[nodiscard]] Task<Result<RunRecord>> read_record() const;
+  [[nodiscard]] Task<Result<Fd>> find_surely(const RunRecord& record) const;
   Task<> abandon(RunRecord record);
   Task<> watch();
   Task<> read_end(RunRecord& record);

@@ -52,8 +52,10 @@ FoundHomes find_homes(const NodeDir& dir) {
 Result<> vacate_home(const NodeDir& dir, Home& home) {
   const std::string prefix = home.name() + "-";
   const auto is_own = [&](std::string_view name) { return name.starts_with(prefix); };
-  TRY(remove_cgroups(find_cgroups(parent_cgroups(dir.cgroup_ledger()), is_own)));
+  // First, since the rest may be waiting for a descriptor. A container has mounts of its own.
   home.mounts = {};
+  TRY_ASSIGN(const auto cgroups, find_cgroups(dir.cgroup_ledger(), is_own));
+  TRY(remove_cgroups(cgroups));
   TRY(wait_disk_free(home.folder / kDiskImage));
   return remove_tree(home.folder / kDiskImage);
 }

@@ -1,6 +1,7 @@
 #include "node/pods/homes.h"
 
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -8,9 +9,9 @@
 
 #include "base/log.h"
 #include "node/kernel/network.h"
-#include "node/kernel/tree.h"
 #include "node/pods/egress.h"
 #include "node/pods/id_ranges.h"
+#include "node/pods/shortage.h"
 
 namespace sandbar::node {
 namespace {
@@ -120,7 +121,7 @@ Result<Home> Homes::make_folder() {
   std::memcpy(&first, loop_.random_bytes(sizeof first).data(), sizeof first);
   const auto number = take_pod_number(home.folder, first % kPodNumbers);
   if (!number) {
-    (void)remove_tree(home.folder);
+    ::rmdir(home.folder.c_str());
     return number.error();
   }
   home.number = *number;
@@ -145,6 +146,8 @@ Task<Result<Home>> Homes::make(Shape shape, bool urgent) {
   CO_TRY(has_room());
   CO_TRY_ASSIGN(Home home, make_folder());
   auto mounts = co_await launcher_.make_home(request_for(home, shape, urgent));
+  // One that came as the disk filled has escaped guard_disks().
+  if (const Result<> room = has_room(); !room) mounts = room.error();
   if (!mounts) {
     discard(std::move(home));
     co_return mounts.error();
@@ -221,12 +224,18 @@ Task<> Homes::do_chores() {
     while (chores_.empty()) co_await chore_added_.wait();
     co_await lull(chores_.size() > kChoreBacklog ? 0ms : 100ms);
     if (chores_.empty()) continue;
-    auto work = [dir = dir_, chore = std::move(chores_.front())]() mutable {
-      return chore.keep_logs ? vacate_home(dir, chore.home) : remove_home(dir, chore.home);
+    const auto chore = std::make_shared<Chore>(std::move(chores_.front()));
+    auto work = [dir = dir_, chore] {
+      return chore->keep_logs ? vacate_home(dir, chore->home) : remove_home(dir, chore->home);
     };
     chores_.pop_front();
     const Result<> done = co_await offload(loop_, std::move(work));
-    if (!done) log::warn("clear a pod away: {}", done.error().message);
+    if (done.failed_with(Code::kExhausted)) {
+      chores_.push_front(std::move(*chore));
+      co_await sleep_for(loop_, kShortagePause);
+    } else if (!done) {
+      log::warn("clear a pod away: {}", done.error().message);
+    }
   }
 }
 

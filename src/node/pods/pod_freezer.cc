@@ -6,6 +6,7 @@
 #include "node/checkpoints/node_states.h"
 #include "node/kernel/freezer.h"
 #include "node/pods/pod_runner.h"
+#include "node/pods/shortage.h"
 
 namespace sandbar::node {
 namespace {
@@ -71,6 +72,10 @@ Result<> PodRunner::thaw() {
   pod_.frozen = false;
   pod_.changed.notify();
   return {};
+}
+
+Task<> PodRunner::thaw_surely() {
+  (void)co_await despite_shortage(services_.loop, std::bind_front(&PodRunner::thaw, this));
 }
 
 Result<> PodRunner::note_hold(std::string_view until_saved) const {

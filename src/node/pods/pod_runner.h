@@ -34,6 +34,8 @@ class PodRunner {
   Task<Subscription> take_turn();
   Task<Result<>> freeze();
   Result<> thaw();
+  // For a thaw that nobody would ask for again.
+  Task<> thaw_surely();
   // Until it is dropped, a later server thaws the pod, unless it finds the checkpoint named.
   Result<> note_hold(std::string_view until_saved) const;
   void drop_hold() const;

@@ -4,6 +4,7 @@
 
 #include "base/async.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "store/kube/answers.h"
 #include "store/quiet_log.h"
 #include "store/work_queue.h"
@@ -130,7 +131,9 @@ class Follower {
     const std::string type = JsonView(*event)["type"].string();
     const ObjectPtr object = to_object(*collection_.kind, std::move(place(*event, {"object"})));
     if (type == "ERROR" || object->version() == 0) {
-      if ((*object)["code"].integer() != 410) {
+      if ((*object)["code"].integer() == 410) {
+        expiries_.add();
+      } else {
         complain(fail(Code::kUnavailable, "the API server ended the watch: {}",
                       quote((*object)["message"].text("an event has no version"))));
       }
@@ -165,6 +168,8 @@ class Follower {
   bool unlisted_ = false;
   bool reported_ = false;  // The watcher has had a listing.
   QuietLog log_;
+  metrics::Counter expiries_{"sandbar_kube_expired_watches_total",
+                             "Watches whose version the API server no longer had."};
   TaskGroup task_;
 };
 
