@@ -1,5 +1,5 @@
 # Each target first installs what it needs and this machine lacks. See docs/development.md.
-.PHONY: build programs run test test-vm simulate lint format bench bench-cluster cluster \
+.PHONY: build programs run test test-vm simulate faults lint format bench bench-cluster cluster \
 	cluster-down configure test-tools
 
 COMPILE := tools/cmake --build --preset release
@@ -38,12 +38,18 @@ format: test-tools
 test-vm: test-tools build
 	tools/setup vm
 	tools/vm/run tools/e2e \
-		$(addprefix tests/e2e/test_,checkpoints.py isolation.py limits.py pods.py pod_changes.py restart.py)
+		$(addprefix tests/e2e/test_,checkpoints.py full_disk.py isolation.py limits.py pods.py \
+		pod_changes.py restart.py)
 
 SEEDS := 100000
 simulate: configure
 	$(COMPILE) --target simulate
 	build/test/simulate 0 $(SEEDS)
+
+FAULTS := --full-size --capture=no $(ARGS)
+faults: test-tools build
+	tools/e2e $(FAULTS) tests/e2e/test_faults.py tests/e2e/test_full_disk.py
+	tools/e2e --cluster $(FAULTS) tests/e2e/cluster/test_cluster_faults.py
 
 bench: test-tools build
 	$(COMPILE)

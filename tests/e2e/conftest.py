@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "cluster_harness", "volumes")
+pytest.register_assert_rewrite("harness", "cluster_harness", "load", "volumes")
 
 from cluster_harness import Cluster, Installed, ServerBeside  # noqa: E402
 from harness import BUSYBOX_IMAGE, URL_VARIABLES, Server, build_image  # noqa: E402
@@ -33,6 +33,8 @@ def on_the_clusters_network():
 def pytest_addoption(parser):
     parser.addoption("--cluster", choices=["charts", "serve", "no-node"], help="see tools/e2e")
     parser.addoption("--runtime", default="native", help="see tools/e2e")
+    parser.addoption("--full-size", action="store_true", help="see docs/faults.md")
+    parser.addoption("--seed", type=int, default=0, help="of the faults and the load")
 
 
 def belongs(test, mode):
@@ -53,6 +55,9 @@ def pytest_collection_modifyitems(config, items):
     mode = config.getoption("cluster")
     config.hook.pytest_deselected(items=[test for test in items if not belongs(test, mode)])
     items[:] = [test for test in items if belongs(test, mode)]
+    if config.getoption("full_size"):
+        for test in items:
+            test.add_marker(pytest.mark.timeout(3600))
     # These disturb the installation, and so come last.
     items.sort(key=lambda test: "charts" in test.fixturenames)
 
@@ -144,3 +149,14 @@ def sandbox(create):
 def name():
     """One that no other test uses."""
     return f"t{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture(scope="session")
+def size(pytestconfig):
+    """size(SMALL, FULL) gives the second with --full-size."""
+    return lambda small, full: full if pytestconfig.getoption("full_size") else small
+
+
+@pytest.fixture(scope="session")
+def seed(pytestconfig):
+    return pytestconfig.getoption("seed")

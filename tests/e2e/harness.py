@@ -168,8 +168,8 @@ class Server(Endpoint):
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
 
-    def start(self):
-        """Returns once it serves. A later start takes the same port, so SDK objects stay good."""
+    def launch(self):
+        """A later start takes the same port, so SDK objects stay good."""
         command = [SANDBAR, "serve", "--listen", self.address, "--data-dir", self.data_dir]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
@@ -179,15 +179,20 @@ class Server(Endpoint):
                 stderr=log,
                 bufsize=0,
             )
-        self.env = {}
-        while not all(name in self.env for name in EXPORTS):
+
+    def start(self):
+        """Returns once it serves."""
+        self.launch()
+        env = {}
+        while not all(name in env for name in EXPORTS):
             line = read_line(self.process.stdout)
             assert line, f"the server ended before it was ready:\n{self.log}"
             if line.startswith("unset "):
-                self.env[line.split()[1]] = ""
+                env[line.split()[1]] = ""
             if line.startswith("export "):
                 name, value = line.removeprefix("export ").strip().split("=", 1)
-                self.env[name] = value
+                env[name] = value
+        self.env = env
         self.address = self.url.removeprefix("http://")
 
     def stop(self, how=signal.SIGTERM):

@@ -1,10 +1,6 @@
 """A sandbox that exhausts something harms only itself. Every loop here has a bound of its own."""
 
-import os
-import subprocess
-
 import pytest
-from e2b import SandboxException
 
 from harness import output, run, wait_until
 from pods import Pod, container, mount, template
@@ -148,43 +144,3 @@ print(sum(libc.getpt() >= 0 for _ in range(100)), sum(libc.inotify_init() >= 0 f
 """,
     )
     assert output(sandbox, "python3 take.py") == "64 64"
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    image, folder = tmp_path / "image", tmp_path / "disk"
-    folder.mkdir()
-    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-m", "0", image, "900M"], check=True)
-    subprocess.run(["mount", "-o", "loop", image, folder], check=True)
-    yield folder
-    subprocess.run(["umount", folder], check=True)
-    image.unlink()
-
-
-def free_bytes(folder):
-    disk = os.statvfs(folder)
-    return disk.f_bavail * disk.f_frsize
-
-
-def test_a_full_data_disk(small_disk, start_server):
-    reserve = 400 << 20
-    server = start_server("--pool", "0", "--disk-reserve", reserve, data_dir=small_disk / "data")
-    greedy = server.create()
-    assert "No space left" in run(greedy, "head -c 900M /dev/zero > file").stderr
-    output(greedy, "sync file")
-    assert free_bytes(small_disk) > reserve // 2, "its limit of 10 GiB was more than the disk had"
-    greedy.kill()
-    wait_until(lambda: free_bytes(small_disk) > reserve + (32 << 20), "its disk to be freed")
-
-    kept = server.create()
-    filler = small_disk / "filler"
-    with filler.open("wb") as file:
-        os.posix_fallocate(file.fileno(), 0, free_bytes(small_disk) - (16 << 20))
-    with pytest.raises(SandboxException, match="disk of the data folder is full"):
-        server.create()
-    server.restart()
-    assert output(kept, "echo well") == "well"
-    assert len(server.list("pods")) == 1
-
-    filler.unlink()
-    assert output(server.create(), "echo again") == "again"

@@ -5,11 +5,10 @@ import json
 import os
 import signal
 import subprocess
-from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, ThreadPoolExecutor, wait
-from pathlib import Path
 
 import pytest
 
+from footprint import descriptors
 from harness import SANDBAR, output, read_line, sandbar, wait_until
 from manifests import kruise, pod_template
 from pods import Pod, another, container, core, mount, parent_cgroups, read, traces
@@ -160,40 +159,13 @@ def test_a_launcher_that_is_killed_is_replaced(server):
     assert output(server.create(), "echo new") == "new"
 
 
-def test_kills_in_the_midst_of_starts_lose_and_leak_nothing(server):
-    def try_create():
-        with contextlib.suppress(Exception):
-            return server.create()
-
-    made = []
-    for delay in [0.01, 0.03, 0.06, 0.1, None]:
-        with ThreadPoolExecutor(12) as pool:
-            attempts = [pool.submit(try_create) for _ in range(12)]
-            wait(attempts, timeout=delay, return_when=ALL_COMPLETED if delay else FIRST_COMPLETED)
-            server.kill()
-            server.start()
-        made += filter(None, (attempt.result() for attempt in attempts))
-    assert made
-    assert len({output(sandbox, "hostname") for sandbox in made}) == len(made)
-
-    def one_agent_a_pod():
-        parent = parent_cgroups(server)[0]
-        running = [path for path in parent.glob("*/cgroup.procs") if read(path)]
-        return len(running) == len(server.list("pods"))
-
-    wait_until(one_agent_a_pod)
-
-
 def test_an_idle_pod_costs_the_server_at_most_two_descriptors(server):
-    def descriptors():
-        return len(list(Path(f"/proc/{server.process.pid}/fd").iterdir()))
-
     Pod(server, container()).wait_ready()
-    before = descriptors()
+    before = descriptors(server.process.pid)
     for _ in range(20):
         Pod(server, container()).wait_ready()
     spares = 8
-    wait_until(lambda: descriptors() <= before + 2 * 20 + spares)
+    wait_until(lambda: descriptors(server.process.pid) <= before + 2 * 20 + spares)
 
 
 def test_reset_removes_all_of_its_folder_and_nothing_of_another(server, start_server):

@@ -46,13 +46,6 @@ def pool(charts, cluster, name):
     charts.cli("delete", "sbx", "-l", f"agents.kruise.io/sandbox-pool={name}")
 
 
-def restarts(cluster):
-    pods = [pod for role in ROLES for pod in cluster.pods(role)]
-    return {
-        p["metadata"]["name"]: p["status"]["containerStatuses"][0]["restartCount"] for p in pods
-    }
-
-
 @pytest.mark.parametrize("role", ROLES)
 def test_a_role_serves_probes_metrics_and_json_logs(charts, cluster, role):
     cluster.wait_for_replicas()
@@ -186,33 +179,6 @@ def test_killing_the_leader_and_a_manager_in_a_burst_of_claims(charts, cluster, 
         charts.delete("sbc", claim)
         charts.cli("delete", "sbx", "-l", f"agents.kruise.io/claim-name={claim}")
     wait_until(lambda: not charts.list("sbx", members) and not pods(), "all to go", 90)
-
-
-def test_a_restarted_api_server(charts, cluster, create, pool, name):
-    pool(1)
-    sandbox = create(name)
-    assert output(sandbox, "echo before") == "before"
-    cluster.wait_for_replicas()
-    before = restarts(cluster)
-
-    cluster.tool("stop-api")
-    try:
-        assert output(sandbox, "echo during") == "during"
-        refused = charts.http(
-            "POST", f"/sandboxes/{sandbox.sandbox_id}/timeout", json={"timeout": 99}
-        )
-        assert refused.status_code == 503, refused.text
-    finally:
-        cluster.tool("start-api")
-
-    made = create_despite_faults(charts, name, 1)
-    assert output(Sandbox.connect(made), "echo $OWNER") == "1"
-    assert Sandbox.kill(made)
-    wait_until(lambda: available(charts, name) == 1, "the pool to fill", 90)
-    cluster.wait_for_replicas()
-    assert restarts(cluster) == before
-    for role in ROLES:
-        assert "refused" in cluster.logs(role).lower(), role
 
 
 def ca_bundles(cluster):
