@@ -1,43 +1,21 @@
 #include "cli/batch_rows.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <array>
 #include <boost/json/stream_parser.hpp>
 #include <cctype>
 #include <set>
 
+#include "objects/unicode.h"
+
 namespace sandbar::cli {
 namespace {
 
-Result<std::string> from_utf16(std::string_view bytes, const char* encoding) {
-  std::string source(bytes);
-  std::string text(source.size() * 2, '\0');
-  char* from = source.data();
-  char* to = text.data();
-  size_t left = source.size();
-  size_t room = text.size();
-  iconv_t converter = ::iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) != -1) {
-    ::iconv(converter, &from, &left, &to, &room);
-    ::iconv_close(converter);
-  }
-  if (left != 0) return fail(Code::kInvalid, "it cannot be read as {}: save it as UTF-8", encoding);
-  text.resize(text.size() - room);
-  return text;
-}
-
 // With "\n" for every line end. JSON has none inside a string, so no value changes.
 Result<std::string> as_plain_text(std::string_view bytes) {
-  std::string text(bytes);
   if (bytes.starts_with("\x1f\x8b"))
     return fail(Code::kInvalid, "it is gzipped: use zcat and -f -");
-  if (bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0')) {
-    TRY_ASSIGN(text, from_utf16(bytes, "UTF-16BE"));
-  } else if (bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0')) {
-    TRY_ASSIGN(text, from_utf16(bytes, "UTF-16LE"));
-  }
+  TRY_ASSIGN(std::string text, as_utf8(bytes));
   for (size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
     text[at] = text[at + 1] == '\n' ? ' ' : '\n';
   }
@@ -97,11 +75,10 @@ class RowScanner {
 
   // Files that were joined have a byte order mark for each.
   void skip_filler() {
-    constexpr std::string_view kMark = "\xEF\xBB\xBF";
     for (;;) {
       advance(rest_.find_first_not_of(" \t\n,\x1e\x1a"));
-      if (rest_.starts_with(kMark)) {
-        advance(kMark.size());
+      if (rest_.starts_with(kByteOrderMark)) {
+        advance(kByteOrderMark.size());
       } else if (rest_.starts_with('#') || rest_.starts_with("//")) {
         advance(rest_.find('\n'));
       } else {

@@ -29,6 +29,7 @@ struct ObjectOptions {
   std::string kind;
   std::vector<std::string> names;
   std::vector<std::string> files;
+  bool recursive = false;
   std::string ns;
   bool all_namespaces = false;
   std::string selector;

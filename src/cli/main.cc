@@ -74,7 +74,9 @@ void add_object_commands(CLI::App& app, Invocation& call) {
         ->add_option("-f,--filename", options.files,
                      "A YAML or JSON file, a folder, or - for stdin")
         ->allow_extra_args(false)
+        ->delimiter(',')
         ->required(command == applying);
+    command->add_flag("-R,--recursive", options.recursive, "Read the folders inside folders too");
   }
   for (CLI::App* command : {getting, deleting}) {
     command->add_option("kind", options.kind, "A name, a short name or plural.group")

@@ -64,8 +64,18 @@ bool ends_command(const Error& error) {
          error.code == Code::kTimeout;
 }
 
+Result<> print_warning(std::string_view text) {
+  return write_all(STDERR_FILENO, fmt::format("Warning: {}\n", text));
+}
+
+Result<std::vector<Manifest>> manifests_of(const ObjectOptions& options) {
+  TRY_ASSIGN(Manifests manifests, read_manifests(options.files, options.recursive, options.ns));
+  for (const std::string& warning : manifests.warnings) TRY(print_warning(warning));
+  return std::move(manifests.all);
+}
+
 Task<Result<>> apply_all(net::Loop& loop, const ObjectOptions& options) {
-  CO_TRY_ASSIGN(const auto manifests, read_manifests(options.files, options.ns));
+  CO_TRY_ASSIGN(const auto manifests, manifests_of(options));
   CO_TRY_ASSIGN(ApiClient client, ApiClient::from_environment(loop));
   Failures failures;
   for (const Manifest& manifest : manifests) {
@@ -75,12 +85,12 @@ Task<Result<>> apply_all(net::Loop& loop, const ObjectOptions& options) {
       CO_TRY(print(fmt::format("{} {}\n", full_name(*manifest.kind, manifest.object.name()),
                                JsonView(*reply)["outcome"].text())));
       if (const JsonView warning = JsonView(*reply)["warning"]; warning.present()) {
-        CO_TRY(write_all(STDERR_FILENO, fmt::format("Warning: {}\n", warning.text())));
+        CO_TRY(print_warning(warning.text()));
       }
       continue;
     }
     if (ends_command(reply.error())) co_return reply.error();
-    failures.add(reply.error().within(manifest.source));
+    failures.add(manifest.locate(reply.error()));
   }
   co_return failures.outcome();
 }
@@ -132,7 +142,7 @@ Task<Result<std::vector<Target>>> targets_of(ApiClient& client, const ObjectOpti
     co_return fail(Code::kInvalid, "give KIND NAME, KIND -l SELECTOR or -f FILE");
   }
   if (!options.files.empty()) {
-    CO_TRY_ASSIGN(const auto manifests, read_manifests(options.files, options.ns));
+    CO_TRY_ASSIGN(const auto manifests, manifests_of(options));
     for (const Manifest& manifest : manifests)
       targets.push_back({manifest.kind, manifest.object.key()});
     co_return targets;

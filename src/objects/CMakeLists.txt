@@ -1,7 +1,8 @@
-find_package(yaml-cpp CONFIG REQUIRED)
+# kubectl's YAML parser is a port of libyaml.
+find_library(LIBYAML yaml REQUIRED)
 # base/metrics.cc needs prometheus-cpp, which is named here so that the static agent goes without.
 find_library(PROMETHEUS prometheus-cpp-core REQUIRED)
-sandbar_library(objects sandbar_base OpenSSL::Crypto yaml-cpp ${PROMETHEUS})
+sandbar_library(objects sandbar_base OpenSSL::Crypto ${LIBYAML} ${PROMETHEUS})
 
 foreach(family common core kruise opensandbox agentsandbox)
   file(READ kinds/${family}.yaml text)

@@ -27,17 +27,18 @@ std::optional<Scale> scale_of(std::string_view suffix) {
   }
   if (suffix[0] != 'e' && suffix[0] != 'E') return std::nullopt;
   const auto exponent = parse_number<int8_t>(suffix.substr(suffix[1] == '+' ? 2 : 1));
-  if (!exponent) return std::nullopt;
+  if (!exponent || suffix.substr(1, 2) == "+-") return std::nullopt;
   return Scale{.tens = *exponent};
 }
 
 // The quantity times ten to the power `tens`, in whole numbers throughout.
 Result<int64_t> scaled_quantity(JsonView quantity, int tens) {
   const std::string text =
-      quantity.json().is_string() ? quantity.string() : to_json(quantity.json());
+      quantity.json().is_string() ? std::string(trim(quantity.text())) : to_json(quantity.json());
   const std::string_view rest = std::string_view(text).substr(text.starts_with('+') ? 1 : 0);
   const std::string_view number = rest.substr(0, rest.find_first_not_of("0123456789."));
-  const auto [whole, fraction] = cut(number, '.');
+  auto [whole, fraction] = cut(number, '.');
+  while (fraction.size() > 1 && fraction.ends_with('0')) fraction.remove_suffix(1);
   const auto digits = parse_number<uint64_t>(std::string(whole).append(fraction));
   const auto scale = scale_of(rest.substr(number.size()));
   if (!digits || !scale) {

@@ -3,6 +3,17 @@
 #include "objects/names.h"
 
 namespace sandbar {
+namespace {
+
+// No label's value has < or >, so a term keeps a bound among its values, as ">5".
+bool fits_value(std::string_view label, std::string_view wanted) {
+  if (!wanted.starts_with('<') && !wanted.starts_with('>')) return label == wanted;
+  const auto number = parse_number<int64_t>(label);
+  const auto bound = parse_number<int64_t>(wanted.substr(1));
+  return number && (wanted.starts_with('<') ? number < bound : number > bound);
+}
+
+}  // namespace
 
 Result<Selector::Term> Selector::parse_term(std::string_view text) {
   const auto invalid = [text] {
@@ -17,18 +28,24 @@ Result<Selector::Term> Selector::parse_term(std::string_view text) {
   };
   Term term;
   term.negated = skip("!");
-  term.label = rest.substr(0, rest.find_first_of(" \t=!("));
+  term.label = rest.substr(0, rest.find_first_of(" \t\r\n=!(<>"));
   skip(term.label);
   if (!is_qualified_name(term.label)) return invalid();
   if (rest.empty()) return term;
   if (term.negated) return invalid();
 
+  if (const char relation = rest.front(); skip("<") || skip(">")) {
+    if (!is_label_value(rest) || !parse_number<int64_t>(rest)) return invalid();
+    term.values.push_back(fmt::format("{}{}", relation, rest));
+    return term;
+  }
   term.negated = rest.starts_with("!=") || rest.starts_with("notin");
   if (skip("!=") || skip("==") || skip("=")) {
     term.values.emplace_back(rest);
   } else if ((skip("notin") || skip("in")) && skip("(") && rest.ends_with(')')) {
     rest.remove_suffix(1);
     for (const std::string_view value : split(rest, ',')) term.values.emplace_back(trim(value));
+    if (rest.empty()) term.values.emplace_back();  // As for a label with an empty value.
   }
   if (term.values.empty() || !std::ranges::all_of(term.values, is_label_value)) return invalid();
   return term;
@@ -54,8 +71,9 @@ Result<Selector> Selector::parse(std::string_view text) {
 bool Selector::matches(JsonView labels) const {
   return std::ranges::all_of(terms_, [labels](const Term& term) {
     const JsonView value = labels[term.label];
-    const bool found = value.present() &&
-                       (term.values.empty() || std::ranges::count(term.values, value.text()) > 0);
+    const auto fits = [value](std::string_view wanted) { return fits_value(value.text(), wanted); };
+    const bool found =
+        value.present() && (term.values.empty() || std::ranges::any_of(term.values, fits));
     return found != term.negated;
   });
 }

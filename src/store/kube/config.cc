@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/encoding.h"
-#include "objects/yaml.h"
+#include "objects/documents.h"
 
 namespace sandbar::kube {
 namespace {
@@ -36,10 +36,10 @@ struct Kubeconfig {
 
 Result<> merge_file(Kubeconfig& merged, const Path& file) {
   TRY_ASSIGN(const std::string text, read_file(file));
-  const auto documents = parse_yaml(text);
+  const auto documents = read_documents(text);
   if (!documents) return documents.error().within(file.string());
-  if (documents->empty()) return {};
-  const JsonView root = documents->front();
+  if (documents->all.empty()) return {};
+  const JsonView root = documents->all.front().value;
   if (!root.json().is_object() || root["kind"].text("Config") != "Config") {
     return fail(Code::kInvalid, "{} is not a kubeconfig", file.string());
   }

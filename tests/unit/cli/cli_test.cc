@@ -11,7 +11,7 @@ TEST(Manifests, ComeAsListsDocumentsOrJson) {
   const auto names = [](std::string_view text) {
     std::string all;
     for (const auto manifests = parse_manifests(text, "f").value();
-         const Manifest& each : manifests) {
+         const Manifest& each : manifests.all) {
       all += each.object.name();
     }
     return all;
@@ -28,7 +28,8 @@ TEST(Manifests, ComeAsListsDocumentsOrJson) {
     utf16 += {c, '\0'};
   }
   EXPECT_EQ(names(utf16), "c");
-  EXPECT_TRUE(fails(parse_manifests("just words", "f"), Code::kInvalid, "f: a document must be"));
+  EXPECT_TRUE(
+      fails(parse_manifests("just words", "f"), Code::kInvalid, "f: line 1: a document must be"));
   EXPECT_TRUE(fails(parse_manifests("{apiVersion: apps/v1, kind: Deployment}", "f"), Code::kInvalid,
                     "no kind \"Deployment\""));
 }
