@@ -4,6 +4,7 @@
 
 #include "base/encoding.h"
 #include "objects/names.h"
+#include "objects/quantity.h"
 #include "objects/schema.h"
 
 namespace sandbar {
@@ -11,7 +12,41 @@ namespace {
 
 constexpr size_t kMostAnnotationBytes = size_t{256} << 10U;
 
-Result<> admit_metadata(Object& object) {
+Result<> check_owners(JsonView owners) {
+  int controllers = 0;
+  for (const JsonView owner : owners.items()) {
+    for (const std::string_view field : {"apiVersion", "kind", "name", "uid"}) {
+      if (!owner[field].text().empty()) continue;
+      return fail(Code::kInvalid, "metadata.ownerReferences: {} cannot be empty", field);
+    }
+    if (owner["controller"].flag() && ++controllers > 1) {
+      return fail(Code::kInvalid, "metadata.ownerReferences: only one can be the controller");
+    }
+  }
+  return {};
+}
+
+Result<> check_finalizers(const Object& object, const Object* before) {
+  const JsonArray& finalizers = object.metadata()["finalizers"].items();
+  for (const JsonView name : finalizers) {
+    if (!is_qualified_name(name.text())) {
+      return fail(Code::kInvalid, "metadata.finalizers: {} must be a name such as example.com/hold",
+                  quote(name.text()));
+    }
+    if (before != nullptr && before->deleting() &&
+        std::ranges::count(before->metadata()["finalizers"].items(), name.json()) == 0) {
+      return fail(Code::kInvalid, "metadata.finalizers: {} cannot be added during deletion",
+                  quote(name.text()));
+    }
+  }
+  if (std::ranges::count(finalizers, Json("orphan")) > 0 &&
+      std::ranges::count(finalizers, Json("foregroundDeletion")) > 0) {
+    return fail(Code::kInvalid, "metadata.finalizers: orphan contradicts foregroundDeletion");
+  }
+  return {};
+}
+
+Result<> admit_metadata(Object& object, const Object* before) {
   TRY(conform(place(object.json(), {"metadata"}), kinds::metadata_schema(), "metadata"));
   if (object.name().empty()) return fail(Code::kInvalid, "metadata.name is required");
   if (!is_dns_subdomain(object.name())) {
@@ -26,6 +61,8 @@ Result<> admit_metadata(Object& object) {
                 "inner dashes",
                 quote(object.ns()));
   }
+  TRY(check_owners(object.metadata()["ownerReferences"]));
+  TRY(check_finalizers(object, before));
   return admit_labels_and_annotations(object.metadata(), "metadata");
 }
 
@@ -42,12 +79,37 @@ Result<> add_unique_name(std::set<std::string_view>& names, JsonView entry, std:
   return {};
 }
 
+Result<> check_requests(JsonView container, std::string_view path) {
+  for (const auto& [name, amount] : container["resources"]["requests"].fields()) {
+    const auto request = quantity_millis(amount);
+    const auto limit = quantity_millis(container["resources"]["limits"][name]);
+    if (!request || !limit || *request <= *limit) continue;
+    return fail(Code::kInvalid, "{}: {} requests more {} than its limit", path,
+                quote(container["name"].text()), std::string_view(name));
+  }
+  return {};
+}
+
+// Without the line ends that the base64 command puts in.
+Result<> admit_base64(Object& object, std::string_view field) {
+  if (!object[field].present()) return {};
+  for (auto& entry : place(object.json(), {field}).as_object()) {
+    std::string digits = JsonView(entry.value()).string();
+    std::erase_if(digits, [](char c) { return c == '\r' || c == '\n'; });
+    if (const auto bytes = from_base64(digits); !bytes) {
+      return bytes.error().within(fmt::format("{}.{}", field, std::string_view(entry.key())));
+    }
+    entry.value() = digits;
+  }
+  return {};
+}
+
 Result<> admit_secret_or_config(Object& object, const Object* before) {
   for (const auto& [name, text] : object["stringData"].string_map()) {
     place(object.json(), {"data", name}) = to_base64(text);
   }
   erase(object.json(), {"stringData"});
-  const std::string_view encoded = object["kind"].text() == "Secret" ? "data" : "binaryData";
+  TRY(admit_base64(object, object["kind"].text() == "Secret" ? "data" : "binaryData"));
   for (const std::string_view field : {"data", "binaryData"}) {
     for (const auto& [name, value] : object[field].fields()) {
       // A key becomes a file's name.
@@ -58,10 +120,13 @@ Result<> admit_secret_or_config(Object& object, const Object* before) {
         return fail(Code::kInvalid, "{}: the key {} must be letters, digits, '-', '_' and '.'",
                     field, quote(name));
       }
-      if (field == encoded && !from_base64(JsonView(value).text())) {
-        return fail(Code::kInvalid, "{}.{}: malformed base64", field, std::string_view(name));
+      if (field != "data" && object["data"][name].present()) {
+        return fail(Code::kInvalid, "{}: the key {} is in data too", field, quote(name));
       }
     }
+  }
+  if (before != nullptr && object["type"].json() != (*before)["type"].json()) {
+    return fail(Code::kInvalid, "type: cannot change; delete the Secret and make it again");
   }
   if (before == nullptr || !(*before)["immutable"].flag()) return {};
   for (const std::string_view field : {"data", "binaryData", "immutable"}) {
@@ -96,7 +161,7 @@ Result<> admit_labels_and_annotations(JsonView metadata, std::string_view path) 
   for (const std::string_view field : {"labels", "annotations"}) {
     for (const auto& [name, value] : metadata[field].fields()) {
       const std::string_view text = JsonView(value).text();
-      if (!is_qualified_name(name)) {
+      if (!is_qualified_name(field == "labels" ? std::string(name) : to_lower(name))) {
         return fail(
             Code::kInvalid,
             "{}.{}: the key {} must be [prefix/]name, where name is 1 to 63 letters, digits "
@@ -138,6 +203,7 @@ Result<> admit_pod_spec(Json& spec, std::string_view path) {
     const std::string list_path = fmt::format("{}.{}", path, list);
     for (const JsonView container : pod[list].items()) {
       TRY(add_unique_name(containers, container, list_path));
+      TRY(check_requests(container, list_path));
       for (const JsonView mount : container["volumeMounts"].items()) {
         if (volumes.contains(mount["name"].text())) continue;
         return fail(Code::kInvalid, "{}: {} mounts {}, which is not among the volumes", list_path,
@@ -158,7 +224,7 @@ Result<> admit_volume_claim_spec(Json& spec, std::string_view path) {
 
 Result<> admit(const Kind& kind, Object& object, const Object* before) {
   TRY(conform(object.json(), kind.schema));
-  TRY(admit_metadata(object));
+  TRY(admit_metadata(object, before));
   if (&kind == &kinds::secret() || &kind == &kinds::config_map()) {
     return admit_secret_or_config(object, before);
   }

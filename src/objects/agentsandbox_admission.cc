@@ -60,17 +60,19 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
   if (&kind == &claim_kind()) return check_volume_claims(spec["volumeClaimTemplates"]);
 
   TRY(admit_labels_and_annotations(spec["podTemplate"]["metadata"], "spec.podTemplate.metadata"));
-  TRY(check_options(object));
   if (before != nullptr && &kind == &sandbox_kind()) {
     const JsonView old = before->spec();
     if (old["volumeClaimTemplates"].json() != spec["volumeClaimTemplates"].json()) {
       return fail(Code::kInvalid, "spec: volumeClaimTemplates is immutable");
     }
     // A claim changes no pod, and should not pay to have one checked again.
-    if (old["podTemplate"]["spec"].json() == spec["podTemplate"]["spec"].json()) return {};
+    if (old["podTemplate"]["spec"].json() == spec["podTemplate"]["spec"].json()) {
+      return check_options(object);
+    }
   }
   TRY(check_volume_claims(spec["volumeClaimTemplates"]));
-  return check_pod_blueprint(spec);
+  TRY(check_pod_blueprint(spec));
+  return check_options(object);
 }
 
 }  // namespace sandbar::agentsandbox

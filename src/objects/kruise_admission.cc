@@ -67,13 +67,14 @@ Result<> check_pod_template(Json pod, const std::vector<std::string>& claimed_vo
   TRY(refuse_keys_with(JsonView(pod)["metadata"], kE2bPrefix, "spec.template.metadata"));
   Json& spec = place(pod, {"spec"});
   for (const std::string& name : claimed_volumes) {
-    if (!is_mounted(spec, name)) {
-      return fail(Code::kInvalid, "spec.volumeClaimTemplates: no container mounts {}", quote(name));
-    }
     if (find_named(JsonView(spec)["volumes"], name).present()) continue;
     place_array(spec, {"volumes"}).emplace_back(JsonObject{{"name", name}});
   }
   TRY(admit_pod_spec(spec, "spec.template.spec"));
+  for (const std::string& name : claimed_volumes) {
+    if (is_mounted(spec, name)) continue;
+    return fail(Code::kInvalid, "spec.volumeClaimTemplates: no container mounts {}", quote(name));
+  }
   const std::string_view agent =
       JsonView(pod)["metadata"]["annotations"][pod::kAgentAnnotation].text();
   if (!agent.empty() && !find_named(JsonView(spec)["containers"], agent).present()) {

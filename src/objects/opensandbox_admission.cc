@@ -29,6 +29,14 @@ Result<> check_member_template(Json source, std::string_view path, Rigour rigour
       expand_schema(Json(JsonObject{{"metadata", "object"}, {"spec!", "object"}}));
   TRY(conform(source, kFrame, path));
   const JsonView pod(source);
+  if (rigour == Rigour::kEveryField) {
+    const std::string metadata_path = fmt::format("{}.metadata", path);
+    if (pod["metadata"].present()) {
+      TRY(conform(place(source, {"metadata"}), kinds::metadata_schema(), metadata_path));
+    }
+    TRY(admit_labels_and_annotations(pod["metadata"], metadata_path));
+    TRY(admit_pod_spec(place(source, {"spec"}), fmt::format("{}.spec", path)));
+  }
   if (pod["spec"]["containers"].items().empty()) {
     return fail(Code::kInvalid, "{}.spec.containers: at least one is required", path);
   }
@@ -37,13 +45,16 @@ Result<> check_member_template(Json source, std::string_view path, Rigour rigour
     return fail(Code::kInvalid, "{}.metadata.annotations: {} names no container: {}", path,
                 pod::kAgentAnnotation, quote(agent));
   }
-  if (rigour == Rigour::kShape) return {};
-  const std::string metadata_path = fmt::format("{}.metadata", path);
-  if (pod["metadata"].present()) {
-    TRY(conform(place(source, {"metadata"}), kinds::metadata_schema(), metadata_path));
-  }
-  TRY(admit_labels_and_annotations(pod["metadata"], metadata_path));
-  return admit_pod_spec(place(source, {"spec"}), fmt::format("{}.spec", path));
+  return {};
+}
+
+// A template need not be whole without its patches, but a fault that it has alone too is its own.
+template <class T>
+Error first_cause(const Error& patched, const Result<T>& alone) {
+  if (alone) return patched;
+  const std::string& message = alone.error().message;
+  const bool same_after_path = cut(message, ' ').second == cut(patched.message, ' ').second;
+  return same_after_path || message.starts_with("unknown field") ? alone.error() : patched;
 }
 
 // How many indexes differ: those with a patch, and one without if there is any.
@@ -73,10 +84,13 @@ Result<> check_own_pods(const Object& batch, Rigour rigour) {
   TRY_ASSIGN(const size_t shards, distinct_shards(batch, "template", "shardPatches"));
   for (size_t index = 0; index < shards; ++index) {
     TRY_ASSIGN(Json source, pod_template_of(batch, index));
+    const Result<> checked = check_member_template(
+        std::move(source), fmt::format("spec.shardPatches[{}]", index), rigour);
+    if (checked) continue;
+    const Result<> alone =
+        check_member_template(batch.spec()["template"].json(), "spec.template", rigour);
     const bool has_patch = batch.spec()["shardPatches"].at(index).present();
-    TRY(check_member_template(
-        std::move(source),
-        has_patch ? fmt::format("spec.shardPatches[{}]", index) : "spec.template", rigour));
+    return has_patch ? first_cause(checked.error(), alone) : alone;
   }
   return {};
 }
@@ -101,8 +115,12 @@ Result<> check_tasks(const Object& batch) {
                 most);
   }
   for (size_t index = 0; index < shards; ++index) {
-    TRY_ASSIGN(const Json task, task_of(batch, index));
-    if (to_json(task).size() > kMostTaskBytes) {
+    const Result<Json> task = task_of(batch, index);
+    if (!task) {
+      return first_cause(task.error(),
+                         task_of(batch, batch.spec()["shardTaskPatches"].items().size()));
+    }
+    if (to_json(*task).size() > kMostTaskBytes) {
       return fail(Code::kInvalid, "task {} is larger than {} KiB", index, kMostTaskBytes >> 10U);
     }
   }

@@ -19,6 +19,7 @@ shared:
     generateName: string
     namespace: string
     uid: string
+    selfLink: string
     resourceVersion: string
     generation: integer
     creationTimestamp: time
@@ -31,7 +32,8 @@ shared:
     ownerReferences:
       - {apiVersion!: string, kind!: string, name!: string, uid!: string,
          controller: boolean, blockOwnerDeletion: boolean}
-  - &resources {limits: {"*": quantity}, requests: {"*": quantity}, claims: [object]}
+  - &resources
+    {limits: {"*": quantity}, requests: {"*": quantity}, claims: [{name: string, request: string}]}
   - &action
     exec: {command: [string]}
     httpGet:
@@ -40,7 +42,7 @@ shared:
     tcpSocket: {port!: int-or-string, host: string}
   - &probe
     <<: *action
-    grpc: object
+    grpc: {port: integer, service: string}
     initialDelaySeconds: integer
     timeoutSeconds: integer
     periodSeconds: integer
@@ -50,13 +52,15 @@ shared:
   - &hook {<<: *action, sleep: {seconds!: integer}}
   - &keyRef {name: string, key!: string, optional: boolean}
   - &sourceRef {name: string, optional: boolean}
+  - &fieldRef {apiVersion: string, fieldPath!: string}
+  - &resourceRef {containerName: string, resource: string, divisor: quantity}
   - &security
     runAsUser: integer
     runAsGroup: integer
     runAsNonRoot: boolean
-    seccompProfile: object
-    appArmorProfile: object
-    seLinuxOptions: object
+    seccompProfile: &profile {type: string, localhostProfile: string}
+    appArmorProfile: *profile
+    seLinuxOptions: {user: string, role: string, type: string, level: string}
     windowsOptions: object
   - &container
     name!: string
@@ -70,20 +74,20 @@ shared:
       - name!: string
         value: string
         valueFrom:
-          fieldRef: {apiVersion: string, fieldPath!: string}
-          resourceFieldRef: object
-          fileKeyRef: object
+          fieldRef: *fieldRef
+          resourceFieldRef: *resourceRef
+          fileKeyRef: {volumeName: string, path: string, key: string, optional: boolean}
           configMapKeyRef: *keyRef
           secretKeyRef: *keyRef
     envFrom: [{prefix: string, configMapRef: *sourceRef, secretRef: *sourceRef}]
     resources: *resources
-    resizePolicy: [object]
+    resizePolicy: [{resourceName: string, restartPolicy: string}]
     restartPolicy: string
-    restartPolicyRules: [object]
+    restartPolicyRules: [{action: string, exitCodes: {operator: string, values: [integer]}}]
     volumeMounts:
       - {name!: string, mountPath!: string, readOnly: boolean, recursiveReadOnly: string,
          subPath: string, subPathExpr: string, mountPropagation: string}
-    volumeDevices: [object]
+    volumeDevices: [{name: string, devicePath: string}]
     livenessProbe: *probe
     readinessProbe: *probe
     startupProbe: *probe
@@ -105,7 +109,7 @@ shared:
        lastTransitionTime!: time, observedGeneration: integer}
   - &selector
     matchLabels: *strings
-    matchExpressions: [{key!: string, operator!: string, values: [string]}]
+    matchExpressions: &requirements [{key!: string, operator!: string, values: [string]}]
   - &runtimes [{name!: string}]
   - &blueprint
     template: any

@@ -1,3 +1,52 @@
+coreParts:
+  - &keyFiles [{key: string, path: string, mode: integer}]
+  - &fieldFiles [{path: string, mode: integer, fieldRef: *fieldRef, resourceFieldRef: *resourceRef}]
+  - &projection {<<: *sourceRef, items: *keyFiles}
+  - &volume
+    name: string
+    emptyDir: {medium: string, sizeLimit: quantity}
+    hostPath: {path: string, type: string}
+    persistentVolumeClaim: {claimName: string, readOnly: boolean}
+    configMap: {<<: *projection, defaultMode: integer}
+    secret: {secretName: string, optional: boolean, items: *keyFiles, defaultMode: integer}
+    downwardAPI: {items: *fieldFiles, defaultMode: integer}
+    projected:
+      defaultMode: integer
+      sources:
+        - configMap: *projection
+          secret: *projection
+          downwardAPI: {items: *fieldFiles}
+          serviceAccountToken: {audience: string, expirationSeconds: integer, path: string}
+          clusterTrustBundle: object
+          podCertificate: object
+    csi:
+      {driver: string, readOnly: boolean, fsType: string, volumeAttributes: *strings,
+       nodePublishSecretRef: {name: string}}
+    image: {reference: string, pullPolicy: string}
+    nfs: {server: string, path: string, readOnly: boolean}
+    # Only a cluster mounts these, and it checks their fields.
+    <<: {awsElasticBlockStore: object, azureDisk: object, azureFile: object, cephfs: object,
+         cinder: object, ephemeral: object, fc: object, flexVolume: object, flocker: object,
+         gcePersistentDisk: object, gitRepo: object, glusterfs: object, iscsi: object,
+         photonPersistentDisk: object, portworxVolume: object, quobyte: object, rbd: object,
+         scaleIO: object, storageos: object, vsphereVolume: object}
+  - &nodeTerm {matchExpressions: *requirements, matchFields: *requirements}
+  - &nodeSelector {nodeSelectorTerms: [*nodeTerm]}
+  - &podTerm
+    {labelSelector: *selector, namespaceSelector: *selector, namespaces: [string],
+     topologyKey: string, matchLabelKeys: [string], mismatchLabelKeys: [string]}
+  - &podAffinity
+    requiredDuringSchedulingIgnoredDuringExecution: [*podTerm]
+    preferredDuringSchedulingIgnoredDuringExecution: [{weight: integer, podAffinityTerm: *podTerm}]
+  - &affinity
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution: *nodeSelector
+      preferredDuringSchedulingIgnoredDuringExecution: [{weight: integer, preference: *nodeTerm}]
+    podAffinity: *podAffinity
+    podAntiAffinity: *podAffinity
+  - &nameAndValue {name: string, value: string}
+  - &dataSource {apiGroup: string, kind: string, name: string}
+
 core:
   - apiVersion: v1
     kind: Pod
@@ -10,12 +59,12 @@ core:
         containers!: [*container]
         initContainers: [*container]
         ephemeralContainers: [object]
-        volumes: [object]
+        volumes: [*volume]
         restartPolicy: Always|OnFailure|Never="Always"
         terminationGracePeriodSeconds: integer=30
         activeDeadlineSeconds: integer
         dnsPolicy: string
-        dnsConfig: object
+        dnsConfig: {nameservers: [string], searches: [string], options: [*nameAndValue]}
         nodeName: string
         nodeSelector: *strings
         serviceAccount: string
@@ -33,27 +82,31 @@ core:
           supplementalGroups: [integer]
           supplementalGroupsPolicy: string
           seLinuxChangePolicy: string
-          sysctls: [object]
+          sysctls: [*nameAndValue]
         imagePullSecrets: [{name: string}]
         hostname: string
         hostnameOverride: string
         subdomain: string
         setHostnameAsFQDN: boolean
         hostAliases: [{ip!: string, hostnames: [string]}]
-        affinity: object
+        affinity: *affinity
         schedulerName: string
-        schedulingGates: [object]
-        tolerations: [object]
-        topologySpreadConstraints: [object]
+        schedulingGates: [{name: string}]
+        tolerations:
+          - {key: string, operator: string, value: string, effect: string, tolerationSeconds: integer}
+        topologySpreadConstraints:
+          - {maxSkew: integer, minDomains: integer, topologyKey: string, whenUnsatisfiable: string,
+             labelSelector: *selector, matchLabelKeys: [string], nodeAffinityPolicy: string,
+             nodeTaintsPolicy: string}
         priority: integer
         priorityClassName: string
         preemptionPolicy: string
-        readinessGates: [object]
+        readinessGates: [{conditionType: string}]
         runtimeClassName: string
         enableServiceLinks: boolean
         overhead: {"*": quantity}
         os: {name!: string}
-        resourceClaims: [object]
+        resourceClaims: [{name: string, resourceClaimName: string, resourceClaimTemplateName: string}]
         resources: *resources
 
   - apiVersion: v1
@@ -70,9 +123,9 @@ core:
         volumeAttributesClassName: string
         volumeMode: Filesystem|Block="Filesystem"
         volumeName: string
-        selector: object
-        dataSource: object
-        dataSourceRef: object
+        selector: *selector
+        dataSource: *dataSource
+        dataSourceRef: {<<: *dataSource, namespace: string}
 
   - apiVersion: v1
     kind: PersistentVolume
@@ -90,9 +143,10 @@ core:
         csi: object
         claimRef: object
         mountOptions: [string]
-        nodeAffinity: object
+        nodeAffinity: {required: *nodeSelector}
         persistentVolumeReclaimPolicy: Retain|Delete|Recycle
         storageClassName: string
+        volumeAttributesClassName: string
         volumeMode: Filesystem|Block="Filesystem"
 
   - apiVersion: v1

@@ -16,6 +16,7 @@ namespace {
 constexpr size_t kGeneratedLength = 5;
 constexpr size_t kMostObjectDepth = 64;
 constexpr std::string_view kForegroundFinalizer = "foregroundDeletion";
+constexpr std::string_view kOrphanFinalizer = "orphan";
 constexpr int64_t kLongestGraceSeconds = int64_t{365} * 24 * 3600;
 
 std::string describe(const Kind& kind, std::string_view name) {
@@ -44,9 +45,30 @@ bool may_go(const Object& object) {
          object.metadata()["deletionGracePeriodSeconds"].integer() == 0;
 }
 
-bool awaits_dependents(const Object& object) {
+bool is_held_by(const Object& object, std::string_view finalizer) {
   return object.deleting() &&
-         std::ranges::count(object.metadata()["finalizers"].strings(), kForegroundFinalizer) > 0;
+         std::ranges::count(object.metadata()["finalizers"].strings(), finalizer) > 0;
+}
+
+// Until they have gone, or have been let go.
+bool awaits_dependents(const Object& object) {
+  return is_held_by(object, kForegroundFinalizer) || is_held_by(object, kOrphanFinalizer);
+}
+
+bool blocks_deletion_of(const Object& dependent, std::string_view uid) {
+  return std::ranges::any_of(
+      dependent.metadata()["ownerReferences"].items(), [uid](JsonView owner) {
+        return owner["uid"].text() == uid && owner["blockOwnerDeletion"].flag();
+      });
+}
+
+Object without_owner(Object dependent, std::string_view uid) {
+  JsonArray& owners = place_array(dependent.json(), {"metadata", "ownerReferences"});
+  const auto gone =
+      std::ranges::remove(owners, uid, [](JsonView owner) { return owner["uid"].text(); });
+  owners.erase(gone.begin(), gone.end());
+  if (owners.empty()) erase(dependent.json(), {"metadata", "ownerReferences"});
+  return dependent;
 }
 
 int64_t grace_of(const Kind& kind, const Object& object, const DeleteOptions& options) {
@@ -160,14 +182,17 @@ class EmbeddedStore final : public Store {
       co_return conflict(kind, key.name);
     }
     const int64_t grace = grace_of(kind, *stored, options);
-    if (stored->deleting() && grace >= stored->metadata()["deletionGracePeriodSeconds"].integer()) {
-      co_return Result<>();
-    }
+    const int64_t earlier_grace = stored->metadata()["deletionGracePeriodSeconds"].integer();
+    if (stored->deleting() && grace >= earlier_grace) co_return Result<>();
+    // A shorter grace still counts from the first request.
+    const Time asked = time_of(stored->metadata()["deletionTimestamp"]).value_or(executor_.now()) -
+                       std::chrono::seconds(earlier_grace);
     Object marked = *stored;
     Json& metadata = place(marked.json(), {"metadata"});
     place(metadata, {"deletionTimestamp"}) =
-        format_time(executor_.now() + std::chrono::seconds(grace));
+        format_time(std::max(executor_.now(), asked + std::chrono::seconds(grace)));
     place(metadata, {"deletionGracePeriodSeconds"}) = grace;
+    if (!stored->deleting()) place(metadata, {"generation"}) = stored->generation() + 1;
     if (options.foreground && dependents_.contains(stored->uid()) && !awaits_dependents(marked)) {
       place_array(metadata, {"finalizers"}).emplace_back(kForegroundFinalizer);
     }
@@ -321,27 +346,42 @@ class EmbeddedStore final : public Store {
     return entry.mapped();
   }
 
-  bool is_orphan(const Object& object) const {
-    const JsonArray& owners = object.metadata()["ownerReferences"].items();
-    return !owners.empty() && std::ranges::none_of(owners, [this](JsonView owner) {
-      return live_uids_.contains(owner["uid"].text());
-    });
+  // The owner of that uid, if it waits for its dependents.
+  ObjectPtr awaiting(std::string_view uid) {
+    const auto found = awaiting_.find(uid);
+    return found == awaiting_.end() ? nullptr : *find(*found->second.first, found->second.second);
+  }
+
+  bool is_spared(const Object& dependent) {
+    return std::ranges::any_of(dependent.metadata()["ownerReferences"].items(),
+                               [this](JsonView reference) {
+                                 const ObjectPtr owner = awaiting(reference["uid"].text());
+                                 return owner ? is_held_by(*owner, kOrphanFinalizer)
+                                              : live_uids_.contains(reference["uid"].text());
+                               });
   }
 
   Task<Result<>> collect(Key owner) {
-    const auto owned = dependents_.find(owner.name);
-    if (live_uids_.contains(owner.name)) co_return Result<>();
+    const std::string& uid = owner.name;
+    if (live_uids_.contains(uid)) co_return Result<>();
+    const DeleteOptions as_its_owner{.foreground = awaiting_.contains(uid)};
+    bool blocked = false;
+    const auto owned = dependents_.find(uid);
     const std::set<Place> places = owned == dependents_.end() ? std::set<Place>() : owned->second;
-    const DeleteOptions as_its_owner{.foreground = awaiting_.contains(owner.name)};
-    bool found_any = false;
     for (const Place& dependent : places) {
-      const auto object = find(*dependent.first, dependent.second);
-      if (!object || !is_orphan(**object)) continue;
-      found_any = true;
-      CO_TRY(co_await remove(*dependent.first, dependent.second, as_its_owner));
+      // It may have been given to another since the last turn.
+      const auto still = dependents_.find(uid);
+      if (still == dependents_.end() || !still->second.contains(dependent)) continue;
+      CO_TRY_ASSIGN(const ObjectPtr object, find(*dependent.first, dependent.second));
+      if (is_spared(*object)) {
+        CO_TRY(commit(*dependent.first, without_owner(*object, uid)));
+      } else {
+        blocked = blocked || blocks_deletion_of(*object, uid);
+        CO_TRY(co_await remove(*dependent.first, dependent.second, as_its_owner));
+      }
       co_await next_turn(executor_);
     }
-    co_return found_any ? Result<>() : release(owner.name);
+    co_return blocked ? Result<>() : release(uid);
   }
 
   // Lets an owner go that was waiting for its dependents.
@@ -352,6 +392,7 @@ class EmbeddedStore final : public Store {
     TRY_ASSIGN(const ObjectPtr stored, find(*kind, key));
     std::vector<std::string> finalizers = stored->metadata()["finalizers"].strings();
     std::erase(finalizers, kForegroundFinalizer);
+    std::erase(finalizers, kOrphanFinalizer);
     Object released = *stored;
     place(released.json(), {"metadata", "finalizers"}) = json_of(finalizers);
     TRY(commit(*kind, std::move(released)));
@@ -365,7 +406,7 @@ class EmbeddedStore final : public Store {
   uint64_t next_watcher_ = 0;
   std::map<const Kind*, Table> tables_;
   std::set<std::string, std::less<>> live_uids_;
-  std::map<std::string, Place, std::less<>> awaiting_;  // Deleted in the foreground, and not live.
+  std::map<std::string, Place, std::less<>> awaiting_;  // Those of awaits_dependents(): not live.
   std::map<std::string, std::set<Place>, std::less<>> dependents_;  // By owner's uid.
   WorkQueue collector_;
 };

@@ -57,6 +57,7 @@ TEST(Admission, NamesTheFieldThatIsWrong) {
       {set, container("resources: {limits: {memory: 1GB}}"), "limits.memory: \"1GB\" is not a"},
       {set, container("resources: {limits: {memory: [1]}}"), "limits.memory"},
       {set, container("volumeMounts: [{name: v, mountPath: /v}]"), "not among the volumes"},
+      {set, container("resources: {requests: {cpu: 1001m}, limits: {cpu: 1}}"), "more cpu than"},
       {box, "metadata: {name: ../up}", "metadata.name"},
       {box, "metadata: {namespace: a--b}", "metadata.namespace"},
       {box, "metadata: {labels: {a: 'b c'}}", "metadata.labels"},

@@ -65,6 +65,42 @@ TEST_P(StoreContract, RefusesWhatTheSchemaDoes) {
   EXPECT_FALSE(d.exists(d.claims, {"default", "a"}));
 }
 
+TEST_P(StoreContract, HoldsMetadataToTheRules) {
+  Driver d(GetParam());
+  const auto owners = [](std::string_view first, std::string_view second) {
+    return fmt::format(
+        "ownerReferences: [{{apiVersion: v1, kind: Pod, {}}}, {{apiVersion: v1, kind: Pod, {}}}]",
+        first, second);
+  };
+  const std::pair<std::string, std::string_view> refused[] = {
+      {"labels: {Example.com/a: b}", "metadata.labels"},
+      {"finalizers: [not a name]", "metadata.finalizers"},
+      {"finalizers: [orphan, foregroundDeletion]", "metadata.finalizers"},
+      {owners("name: a, uid: a", "name: b, uid: ''"), "metadata.ownerReferences"},
+      {owners("name: a, uid: a, controller: true", "name: b, uid: b, controller: true"),
+       "metadata.ownerReferences"}};
+  for (const auto& [fields, path] : refused) {
+    const Object object = with(d.a_claim("a"), fmt::format("metadata: {{{}}}", fields));
+    EXPECT_TRUE(fails(d.run(d.store.create(d.claims, object)), Code::kInvalid, path)) << fields;
+  }
+  const Object allowed =
+      with(d.a_claim("b"), "metadata: {annotations: {Example.com/a: b}, selfLink: /old}");
+  EXPECT_TRUE(succeeds(d.run(d.store.create(d.claims, allowed))));
+}
+
+TEST_P(StoreContract, HoldsSecretsAndConfigMapsToTheRules) {
+  Driver d(GetParam());
+  const ObjectPtr secret =
+      d.create(with(kinds::secret().make({"other", "wrapped"}), R"(data: {a: "YWJj\nZGVm\n"})"));
+  EXPECT_EQ((*secret)["data"]["a"].text(), "YWJjZGVm");
+  EXPECT_TRUE(fails(d.run(d.store.patch(kinds::secret(), secret->key(), yaml("type: a.b/c"))),
+                    Code::kInvalid, "type"));
+  EXPECT_TRUE(succeeds(d.run(d.store.remove(kinds::secret(), secret->key(), {}))));
+  const Object twice =
+      with(kinds::config_map().make({"other", "twice"}), "{data: {a: b}, binaryData: {a: YWJj}}");
+  EXPECT_TRUE(fails(d.run(d.store.create(kinds::config_map(), twice)), Code::kInvalid, "data"));
+}
+
 TEST_P(StoreContract, WhatIsAbsentIsNotFound) {
   Driver d(GetParam());
   const Key key{"default", "absent"};
@@ -138,6 +174,8 @@ TEST_P(StoreContract, ListsByNamespaceAndLabelInOrder) {
   EXPECT_EQ(keys({}), "default/a default/b other/a ");
   EXPECT_EQ(keys({.ns = "default"}), "default/a default/b ");
   EXPECT_EQ(keys({.labels = Selector::parse("app=web").value()}), "default/b other/a ");
+  d.create(with(d.a_claim("c"), "metadata: {labels: {rank: '10', tier: ''}}"));
+  EXPECT_EQ(keys({.labels = Selector::parse("rank>9,rank<11,tier in ()").value()}), "default/c ");
 }
 
 TEST_P(StoreContract, AFinalizerHoldsAnObjectUntilItIsTakenOff) {
@@ -145,7 +183,11 @@ TEST_P(StoreContract, AFinalizerHoldsAnObjectUntilItIsTakenOff) {
   const Key key =
       d.create(with(d.a_claim("a"), "metadata: {finalizers: [sandbar.dev/hold]}"))->key();
   ASSERT_TRUE(succeeds(d.run(d.store.remove(d.claims, key, {}))));
-  EXPECT_TRUE(d.run(d.store.get(d.claims, key)).value()->deleting());
+  const ObjectPtr marked = d.run(d.store.get(d.claims, key)).value();
+  EXPECT_TRUE(marked->deleting());
+  EXPECT_EQ(marked->generation(), 2);
+  EXPECT_TRUE(fails(d.run(d.store.patch(d.claims, key, yaml("metadata: {finalizers: [a.b/late]}"))),
+                    Code::kInvalid, "metadata.finalizers"));
   ASSERT_TRUE(succeeds(d.run(d.store.patch(d.claims, key, yaml("metadata: {finalizers: null}")))));
   EXPECT_FALSE(d.exists(d.claims, key));
 }
@@ -182,17 +224,61 @@ TEST_P(StoreContract, WhatIsOwnedFollowsItsOwnerUnlessItWasReleased) {
   EXPECT_TRUE(d.exists(maps, released));
 }
 
+// A cluster's collector hears of all in order, so it has then heard of what was made before.
+void await_collector(Driver& d) {
+  const ObjectPtr other = owned_by(d, nullptr, "other");
+  const Key later = owned_by(d, other, "later")->key();
+  ASSERT_TRUE(succeeds(d.run(d.store.remove(kinds::config_map(), other->key(), {}))));
+  ASSERT_TRUE(d.goes(kinds::config_map(), later));
+}
+
+TEST_P(StoreContract, TheFinalizerOrphanLetsGoOfWhatIsOwned) {
+  Driver d(GetParam());
+  const Kind& maps = kinds::config_map();
+  const ObjectPtr owner = owned_by(d, nullptr, "owner", "metadata: {finalizers: [orphan]}");
+  const Key child = owned_by(d, owner, "child")->key();
+  await_collector(d);
+  ASSERT_TRUE(succeeds(d.run(d.store.remove(maps, owner->key(), {}))));
+  ASSERT_TRUE(d.goes(maps, owner->key()));
+  EXPECT_FALSE(d.run(d.store.get(maps, child)).value()->metadata()["ownerReferences"].present());
+}
+
+TEST_P(StoreContract, WhatHasAnotherOwnerOrDoesNotBlockHoldsUpNoForegroundDeletion) {
+  Driver d(GetParam());
+  const Kind& maps = kinds::config_map();
+  const ObjectPtr owner = owned_by(d, nullptr, "owner");
+  const ObjectPtr second = owned_by(d, nullptr, "second");
+  const auto reference = [](const ObjectPtr& to, bool blocks) {
+    return fmt::format(
+        "{{apiVersion: v1, kind: ConfigMap, name: {}, uid: '{}', "
+        "blockOwnerDeletion: {}}}",
+        to->name(), to->uid(), blocks);
+  };
+  const Key shared = owned_by(d, nullptr, "shared",
+                              fmt::format("metadata: {{ownerReferences: [{}, {}]}}",
+                                          reference(owner, true), reference(second, true)))
+                         ->key();
+  const Key loose = owned_by(d, nullptr, "loose",
+                             fmt::format("metadata: {{finalizers: [a.b/c], ownerReferences: [{}]}}",
+                                         reference(owner, false)))
+                        ->key();
+  await_collector(d);
+  Cache cache(d.loop, d.store, maps, {.ns = "other"});
+  ASSERT_TRUE(succeeds(d.run(d.store.remove(maps, owner->key(), {.foreground = true}))));
+  EXPECT_TRUE(d.goes(maps, owner->key()));
+  EXPECT_EQ(d.run(d.store.get(maps, shared)).value()->metadata()["ownerReferences"].items().size(),
+            1U);
+  EXPECT_TRUE(d.eventually([&] { return cache.find(loose) && cache.find(loose)->deleting(); }));
+  ASSERT_TRUE(succeeds(d.run(d.store.patch(maps, loose, yaml("metadata: {finalizers: null}")))));
+}
+
 TEST_P(StoreContract, AnOwnerRemovedInTheForegroundOutlastsWhatItOwns) {
   Driver d(GetParam());
   const Kind& maps = kinds::config_map();
   const ObjectPtr owner = owned_by(d, nullptr, "owner");
   const Key child =
       owned_by(d, owner, "child", "metadata: {finalizers: [sandbar.dev/hold]}")->key();
-  // A cluster's collector must have heard of the child. It hears of all in order.
-  const ObjectPtr other = owned_by(d, nullptr, "other");
-  const Key later = owned_by(d, other, "later")->key();
-  ASSERT_TRUE(succeeds(d.run(d.store.remove(maps, other->key(), {}))));
-  ASSERT_TRUE(d.goes(maps, later));
+  await_collector(d);
 
   Cache cache(d.loop, d.store, maps, {.ns = "other"});
   ASSERT_TRUE(succeeds(d.run(d.store.remove(maps, owner->key(), {.foreground = true}))));

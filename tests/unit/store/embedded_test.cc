@@ -108,8 +108,8 @@ TEST_F(Embedded, RefusesWhatItCouldNotReadBack) {
   Object large = config("large");
   place(large.json(), {"data", "text"}) = std::string(kMostObjectBytes, 'x');
   EXPECT_TRUE(fails(create(large), Code::kTooLarge, "1.5 MiB"));
-  Object deep = with(kinds::volume_claim().make({"default", "deep"}), "spec: {selector: {}}");
-  place(deep.json(), {"spec", "selector", "a"}) = json(std::string(90, '[') + std::string(90, ']'));
+  Object deep = kinds::at("coordination.k8s.io", "leases").make({"default", "deep"});
+  place(deep.json(), {"spec", "a"}) = json(std::string(90, '[') + std::string(90, ']'));
   EXPECT_TRUE(fails(create(deep), Code::kInvalid, "nested deeper"));
 }
 
@@ -150,6 +150,21 @@ TEST_F(Embedded, FinishesAForegroundDeletionAfterARestart) {
   for (const char* name : {"top", "middle", "bottom"}) EXPECT_TRUE(get(name).value()->deleting());
   hold("[]");
   EXPECT_TRUE(fails(get("top"), Code::kNotFound));
+}
+
+TEST_F(Embedded, AShorterGraceCountsFromTheFirstDeletion) {
+  reopen();
+  const Object pod =
+      with(kinds::pod().make({"default", "a"}), "spec: {containers: [{name: a, image: b}]}");
+  ASSERT_TRUE(succeeds(create(pod)));
+  const auto end_with = [&](int64_t grace) {
+    executor.finish(store->remove(kinds::pod(), pod.key(), {.grace_seconds = grace})).value();
+    const ObjectPtr marked = executor.finish(store->get(kinds::pod(), pod.key())).value();
+    return time_of(marked->metadata()["deletionTimestamp"]).value_or(Time());
+  };
+  const Time first = end_with(30);
+  executor.run_for(20s);
+  EXPECT_EQ(end_with(25), first - 5s);
 }
 
 TEST_F(Embedded, NamesAFileThatIsNotADatabase) {
