@@ -76,6 +76,7 @@ Task<Result<ObjectPtr>> Recycler::renew(ObjectPtr sandbox, ObjectPtr pod, Object
   const Readiness readiness = co_await pods_.observe(sandbox, pod, status);
   if (readiness.is_broken())
     co_return co_await give_up(sandbox, "Failed", readiness.message, status);
+  CO_TRY(readiness.outcome);
   if (!readiness.ready) co_return ObjectPtr();
   if (!is_pooled(*sandbox)) {
     Object member = *sandbox;

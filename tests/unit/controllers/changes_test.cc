@@ -1,3 +1,4 @@
+#include "base/template_protocol.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
 #include "support/world.h"
@@ -192,6 +193,23 @@ TEST_F(ChangesTest, AnIdleMemberIsRecycledOnceEachTimeItIsAsked) {
     EXPECT_EQ(get(kinds::sandbox(), name)->status()["recycledCount"].integer(), count);
     EXPECT_NE(get(kinds::pod(), name)->uid(), pod->uid());
   }
+}
+
+TEST_F(ChangesTest, RecyclingGoesOnAskingAfterATemplatesReadyCommand) {
+  create(with(kruise_object("SandboxSet", "pool", fmt::format("replicas: 1, {}", kPlainTemplate)),
+              fmt::format("spec: {{template: {{metadata: {{annotations: {{{}: '{{}}'}}}}}}}}",
+                          template_protocol::kAnnotation)));
+  executor.run_for(1s);
+  const std::string name(sandboxes(false).at(0)->name());
+  patch(kinds::sandbox(), name,
+        R"(metadata: {annotations: {agents.kruise.io/cleanup-enabled: "true",
+      agents.kruise.io/cleanup: "true"}})");
+  executor.run_for(2s);
+  const auto& questions = node.inits[std::string(get(kinds::pod(), name)->uid())];
+  const size_t asked = questions.size();
+  executor.run_for(40s);
+  ASSERT_EQ(get(kinds::sandbox(), name)->status()["phase"].text(), "Recycling");
+  EXPECT_GT(questions.size(), asked);
 }
 
 TEST_F(ChangesTest, ASandboxThatNeverRanTakesAnyEdit) {
