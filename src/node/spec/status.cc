@@ -173,8 +173,10 @@ Json pod_status(const Object& pod, const std::vector<ContainerState>& containers
   set_condition(status, {"Initialized", initialized, initialized ? "" : "ContainersNotInitialized"},
                 now);
   Condition ready{"ContainersReady", unready.empty()};
-  if (!ready.status) {
-    ready.reason = phase == "Succeeded" ? "PodCompleted" : "ContainersNotReady";
+  if (phase == "Succeeded" || phase == "Failed") {
+    ready = {ready.type, false, phase == "Failed" ? "PodFailed" : "PodCompleted"};
+  } else if (!ready.status) {
+    ready.reason = "ContainersNotReady";
     ready.message = fmt::format("containers with unready status: [{}]", join(unready, " "));
   }
   set_condition(status, ready, now);

@@ -58,6 +58,13 @@ TEST(PodStatus, ReadinessWaitsForSidecarsButNotForInitContainers) {
   EXPECT_FALSE(holds({now_running(kInit), yet_to_run(kMain)}, "Initialized"));
 }
 
+TEST(PodStatus, AnEndedPodIsUnreadyForTheReasonThatAKubeletGives) {
+  for (const auto& [exit_code, reason] : {std::pair(0, "PodCompleted"), {1, "PodFailed"}}) {
+    const Json status = pod_status(Object(), {ended_with(Role::kMain, exit_code)}, "", false, {});
+    EXPECT_EQ(find_condition(status, "Ready")["reason"].text(), reason);
+  }
+}
+
 TEST(PodStatus, ALaterServerReadsBackTheSameAndWritesNothing) {
   Object pod(json(R"({"spec": {"initContainers": [{"name": "ended"}],
                                "containers": [{"name": "running"}]}})"));
