@@ -12,6 +12,18 @@ bool lists(std::string_view list, std::string_view word) {
   return std::ranges::count(split(list, ','), word) != 0;
 }
 
+// mountinfo writes a space or a backslash in octal, and systemd's names hold many of the latter.
+Path path_in_mountinfo(std::string_view field) {
+  std::string path;
+  while (!field.empty()) {
+    const bool escaped = field.size() >= 4 && field[0] == '\\';
+    const auto digit = [&](size_t at) { return field[at] - '0'; };
+    path += escaped ? static_cast<char>((digit(1) * 64) + (digit(2) * 8) + digit(3)) : field[0];
+    field.remove_prefix(escaped ? 4 : 1);
+  }
+  return path;
+}
+
 // Of the v1 hierarchy with this controller, or of the unified one for none.
 std::optional<Path> own_folder(std::string_view mountinfo, std::string_view cgroup,
                                std::string_view controller) {
@@ -30,9 +42,10 @@ std::optional<Path> own_folder(std::string_view mountinfo, std::string_view cgro
     const bool wanted = controller.empty() ? type == "cgroup2"
                                            : type == "cgroup" && lists(fields.back(), controller);
     // In a container, the mount may show only a part of the hierarchy.
-    const Path below = own.lexically_relative(fields[3]);
+    const Path below = own.lexically_relative(path_in_mountinfo(fields[3]));
     if (!wanted || below.empty() || *below.begin() == "..") continue;
-    return below == "." ? Path(fields[4]) : fields[4] / below;
+    const Path top = path_in_mountinfo(fields[4]);
+    return below == "." ? top : top / below;
   }
   return std::nullopt;
 }

@@ -72,20 +72,6 @@ void take_back(const Path& cgroup) {
   ::rmdir((cgroup / kHostLeaf).c_str());
 }
 
-// A pid that is still listed after it was opened is that of the process that was opened.
-void kill_members(const Path& cgroup) {
-  if (write_control(cgroup / "cgroup.kill", "1")) return;
-  std::map<pid_t, Fd> opened;
-  for (const pid_t pid : members_of(cgroup)) {
-    if (auto process = open_process(pid)) opened[pid] = std::move(*process);
-    if (opened.size() == 256) break;
-  }
-  for (const pid_t pid : members_of(cgroup)) {
-    if (opened.contains(pid)) send_signal(opened[pid].get(), SIGKILL);
-  }
-  (void)set_frozen({cgroup}, false);  // On v1 a frozen process does not even die.
-}
-
 bool is_unified(const std::string& cgroup) {
   struct statfs facts{};
   return ::statfs(cgroup.c_str(), &facts) == 0 && facts.f_type == CGROUP2_SUPER_MAGIC;
@@ -100,6 +86,44 @@ Result<std::vector<Path>> parent_cgroups(const Path& ledger) {
     if (line.filename().native().starts_with(kParentPrefix)) parents.push_back(line);
   }
   return parents;
+}
+
+// With those that a privileged container has made below it, the deepest first.
+std::vector<Path> subtree_of(const Path& cgroup) {
+  std::vector<Path> found{cgroup};
+  for (size_t i = 0; i < found.size(); ++i) {
+    const Path parent = found[i];
+    struct stat facts{};
+    if (::stat(parent.c_str(), &facts) != 0 || facts.st_nlink <= 2) continue;
+    for (const std::string& name : list_folder(parent)) {
+      std::error_code ignored;
+      if (is_directory(parent / name, ignored)) found.push_back(parent / name);
+    }
+  }
+  std::ranges::reverse(found);
+  return found;
+}
+
+// A pid that is still listed after it was opened is that of the process that was opened.
+void kill_members(const Path& cgroup) {
+  constexpr size_t kOpenAtOnce = 256;
+  for (std::vector<pid_t> left = members_of(cgroup); !left.empty();) {
+    std::map<pid_t, Fd> opened;
+    for (; !left.empty() && opened.size() < kOpenAtOnce; left.pop_back()) {
+      if (auto process = open_process(left.back())) opened[left.back()] = std::move(*process);
+    }
+    for (const pid_t pid : members_of(cgroup)) {
+      if (opened.contains(pid)) send_signal(opened[pid].get(), SIGKILL);
+    }
+  }
+}
+
+void kill_subtree(const Path& cgroup) {
+  const std::vector<Path> subtree = subtree_of(cgroup);
+  for (const Path& one : subtree) kill_members(one);
+  if (is_unified(cgroup)) return;
+  // On v1 a frozen process does not even die.
+  for (const Path& one : subtree) (void)set_frozen({one}, false);
 }
 
 Result<> note_parents(const Path& ledger, const std::vector<Hierarchy>& parents) {
@@ -232,15 +256,18 @@ int64_t count_oom_kills(const std::vector<std::string>& cgroups) {
   return kills;
 }
 
+// Not by cgroup.kill, since the cgroups serve the next run: after that, many kernels kill each
+// process that clone3() makes in them.
 void kill_all(const std::vector<std::string>& cgroups) {
-  if (const Path freezer = freezer_of(cgroups); !freezer.empty()) kill_members(freezer);
+  if (const Path freezer = freezer_of(cgroups); !freezer.empty()) kill_subtree(freezer);
 }
 
 Result<> remove_cgroups(const std::vector<std::string>& cgroups) {
   std::vector<std::string> left = cgroups;
   const auto remove = [](const std::string& cgroup) {
     if (::rmdir(cgroup.c_str()) == 0 || errno == ENOENT) return true;
-    kill_members(cgroup);
+    if (!write_control(Path(cgroup) / "cgroup.kill", "1")) kill_subtree(cgroup);
+    for (const Path& one : subtree_of(cgroup)) ::rmdir(one.c_str());
     return false;
   };
   const auto all_gone = [&] {

@@ -29,7 +29,7 @@ Result<> join_v1(const std::vector<std::string>& cgroups);
 uint64_t unsaved_memory(const std::vector<std::string>& cgroups);
 int64_t count_oom_kills(const std::vector<std::string>& cgroups);
 
-// Even if they are frozen. It does not wait.
+// Even if they are frozen. It does not wait, and misses what is forked meanwhile.
 void kill_all(const std::vector<std::string>& cgroups);
 // Kills all that is in them. That one has gone already is success.
 Result<> remove_cgroups(const std::vector<std::string>& cgroups);

@@ -59,6 +59,12 @@ TEST(CgroupLayout, OnV1EachControllerHasItsOwn) {
   EXPECT_EQ(writes_of(plan_cgroups(own, "c", kSomeLimits)), expected);
 }
 
+TEST(CgroupLayout, ReadsEscapedPaths) {
+  const auto own =
+      own_cgroups(R"(30 24 0:26 /a\134x2db /c\040g rw - cgroup2 cgroup2 rw)", R"(0::/a\x2db/in)");
+  EXPECT_EQ(own.value().at(0).folder, "/c g/in");
+}
+
 TEST(CgroupLayout, TheLeastCpuIsWhatTheKernelTakes) {
   const auto own = own_cgroups(kUnifiedMounts, "0::/\n").value();
   auto writes = writes_of(plan_cgroups(own, "c", {.cpu_millis = 1, .cpu_request_millis = 0}));
