@@ -1,5 +1,6 @@
 #include "node/registry/logins.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/encoding.h"
@@ -7,7 +8,8 @@
 namespace sandbar::node::registry {
 namespace {
 
-bool key_leads_to(std::string_view key, std::string_view image) {
+// How closely `key` names the image. 0 if it leads elsewhere.
+size_t closeness(std::string_view key, std::string_view image) {
   if (const size_t scheme = key.find("://"); scheme != std::string_view::npos) {
     key.remove_prefix(scheme + 3);
   }
@@ -21,7 +23,8 @@ bool key_leads_to(std::string_view key, std::string_view image) {
   const bool same_host =
       host.starts_with("*.") ? cut(registry, '.').second == host.substr(2) : registry == host;
   const std::string repository = fmt::format("{}/", rest.substr(0, rest.find_first_of(":@")));
-  return same_host && (path.empty() || repository.starts_with(fmt::format("{}/", path)));
+  if (!same_host || !(path.empty() || repository.starts_with(fmt::format("{}/", path)))) return 0;
+  return (2 * path.size()) + (registry == host ? 2 : 1);
 }
 
 std::optional<Login> login_of(JsonView entry) {
@@ -35,12 +38,13 @@ std::optional<Login> login_of(JsonView entry) {
 
 std::optional<Login> find_login(JsonView config, std::string_view image) {
   std::optional<Login> best;
-  size_t best_length = 0;
+  size_t closest = 0;
   for (const auto& [key, entry] : (config["auths"].present() ? config["auths"] : config).fields()) {
-    if (key.size() <= best_length || !key_leads_to(key, image)) continue;
+    const size_t own = closeness(key, image);
+    if (own <= closest) continue;
     if (auto login = login_of(entry)) {
       best = std::move(login);
-      best_length = key.size();
+      closest = own;
     }
   }
   return best;
@@ -64,9 +68,16 @@ Result<Json> read_docker_config(const Path& path) {
 }
 
 Challenge parse_challenge(std::string_view header) {
-  auto [scheme, rest] = cut(trim(header), ' ');
-  Challenge challenge{.scheme = to_lower(scheme)};
-  while (!rest.empty()) {
+  Challenge challenge;
+  for (std::string_view rest = trim(header); !rest.empty(); rest = trim(rest)) {
+    // A word that no "=" follows begins the next challenge.
+    const size_t end = std::min(rest.find_first_of(" \t,="), rest.size());
+    if (!trim(rest.substr(end)).starts_with('=')) {
+      if (end > 0 && challenge.scheme == "bearer") break;
+      if (end > 0) challenge = {.scheme = to_lower(rest.substr(0, end))};
+      rest.remove_prefix(std::max<size_t>(end, 1));
+      continue;
+    }
     const auto [name, after] = cut(rest, '=');
     rest = trim(after);
     std::string value;

@@ -1,6 +1,8 @@
 #include "node/registry/repository.h"
 
 #include <algorithm>
+#include <ctime>
+#include <set>
 
 #include "base/async.h"
 #include "base/encoding.h"
@@ -13,6 +15,7 @@ constexpr Duration kLongestSilence = 60s;
 constexpr Duration kLongestRetryWait = 30s;
 constexpr int kMostTries = 4;
 constexpr int kMostRedirects = 8;
+constexpr size_t kMostChallenges = 2;
 constexpr size_t kMostDocumentBytes = size_t{4} << 20U;
 constexpr std::string_view kManifestTypes =
     "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, "
@@ -21,6 +24,40 @@ constexpr std::string_view kManifestTypes =
 
 bool is_redirect(int status) {
   return (status >= 301 && status <= 303) || status == 307 || status == 308;
+}
+
+// Retry-After is a number of seconds, or a date.
+Duration wait_asked_in(const std::string& header, Time now) {
+  if (const auto seconds = parse_number<uint32_t>(header)) return 1s * *seconds;
+  std::tm date{};
+  if (::strptime(header.c_str(), "%a, %d %b %Y %H:%M:%S GMT", &date) == nullptr) return {};
+  return Time(1s * ::timegm(&date)) - now;
+}
+
+Challenge challenge_in(const net::Headers& headers) {
+  std::vector<std::string> offered;
+  for (const auto& [name, value] : headers.fields()) {
+    if (equal_ignoring_case(name, "WWW-Authenticate")) offered.push_back(value);
+  }
+  return parse_challenge(join(offered, ", "));
+}
+
+// A proxy may know the repository by another name, which its challenge gives.
+Result<Url> token_url(Challenge challenge, std::string_view repository) {
+  auto realm = Url::parse(challenge.parameters["realm"]);
+  if (!realm) return realm.error().within("the registry's token service");
+  if (realm->target.empty()) realm->target = "/";
+  const std::string own = fmt::format("repository:{}:pull", repository);
+  std::vector<std::string_view> scopes = split(challenge.parameters["scope"], ' ');
+  if (std::ranges::count(scopes, own) == 0) scopes.emplace_back(own);
+  const auto add = [&](std::string_view name, std::string_view value) {
+    if (value.empty()) return;
+    realm->target += realm->target.find('?') == std::string::npos ? '?' : '&';
+    realm->target += fmt::format("{}={}", name, net::percent_encode(value));
+  };
+  for (const std::string_view scope : scopes) add("scope", scope);
+  add("service", challenge.parameters["service"]);
+  return realm;
 }
 
 Error broken_off(const Error& cause) {
@@ -71,12 +108,11 @@ Task<Result<Repository::Answer>> Repository::ask_once(Url url, net::Headers head
 }
 
 Task<Result<Repository::Answer>> Repository::ask(Url url, net::Headers headers,
-                                                 std::string authorization) {
-  const Url first = url;
+                                                 StringMap authorizations) {
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     headers.erase("Authorization");
-    if (!authorization.empty() && url.same_origin(first)) {
-      headers.set("Authorization", authorization);
+    if (const std::string& own = authorizations[url.origin()]; !own.empty()) {
+      headers.set("Authorization", own);
     }
     CO_TRY_ASSIGN(Answer answer, co_await ask_once(url, headers));
     if (!is_redirect(answer.head.status)) co_return answer;
@@ -89,44 +125,44 @@ Task<Result<Repository::Answer>> Repository::get(std::string path, uint64_t offs
   net::Headers headers;
   if (path.starts_with("manifests/")) headers.set("Accept", kManifestTypes);
   if (offset > 0) headers.set("Range", fmt::format("bytes={}-", offset));
-  for (bool logged_in = false;; logged_in = true) {
+  // The registry may ask, and then the one that it redirects to.
+  for (std::set<std::string> answered;;) {
     Url url = place_.root;
     url.target += fmt::format("/v2/{}/{}", place_.name, path);
-    CO_TRY_ASSIGN(Answer answer, co_await ask(url, headers, authorization_));
+    CO_TRY_ASSIGN(Answer answer, co_await ask(url, headers, authorizations_));
     if (answer.head.status == 200 || answer.head.status == 206) co_return answer;
-    // Only the registry itself may ask for the login.
-    if (answer.head.status != 401 || logged_in || !answer.url.same_origin(place_.root)) {
+    if (answer.head.status != 401 || answered.size() == kMostChallenges ||
+        !answered.insert(answer.url.origin()).second) {
       co_return co_await refusal_in(answer);
     }
-    CO_TRY(co_await log_in(parse_challenge(answer.head.headers.get("WWW-Authenticate"))));
+    CO_TRY(co_await log_in(answer));
   }
 }
 
-Task<Result<>> Repository::log_in(Challenge challenge) {
-  used_login_ = place_.login.has_value();
-  std::string basic = place_.login ? "Basic " + to_base64(*place_.login) : "";
+Task<Result<>> Repository::log_in(const Answer& refusal) {
+  std::string basic;
+  // Only the registry itself may ask for the login.
+  if (place_.login && refusal.url.same_origin(place_.root)) {
+    used_login_ = true;
+    basic = "Basic " + to_base64(*place_.login);
+  }
+  Challenge challenge = challenge_in(refusal.head.headers);
   if (challenge.scheme != "bearer") {
-    authorization_ = std::move(basic);
+    authorizations_[refusal.url.origin()] = std::move(basic);
     co_return Result<>();
   }
-  auto realm = Url::parse(challenge.parameters["realm"]);
-  if (!realm) co_return realm.error().within("the registry's token service");
-  if (realm->target.empty()) realm->target = "/";
-  realm->target += realm->target.find('?') == std::string::npos ? "?scope=" : "&scope=";
-  realm->target += net::percent_encode(fmt::format("repository:{}:pull", place_.name));
-  if (const std::string& service = challenge.parameters["service"]; !service.empty()) {
-    realm->target += "&service=" + net::percent_encode(service);
-  }
+  CO_TRY_ASSIGN(const Url realm, token_url(std::move(challenge), place_.name));
   const net::Headers none;
-  CO_TRY_ASSIGN(Answer answer, co_await ask(*realm, none, basic));
+  const StringMap shown{{realm.origin(), basic}};
+  CO_TRY_ASSIGN(Answer answer, co_await ask(realm, none, shown));
   if (answer.head.status != 200) co_return co_await refusal_in(answer);
   CO_TRY_ASSIGN(const std::string body, co_await body_of(answer));
   const auto reply = parse_json(body);
   const JsonView fields = reply ? JsonView(*reply) : JsonView();
   const std::string_view token =
-      fields[fields["token"].present() ? "token" : "access_token"].text();
+      fields[fields["token"].text().empty() ? "access_token" : "token"].text();
   if (token.empty()) co_return fail(Code::kInvalid, "{} gave no token", answer.url.authority);
-  authorization_ = fmt::format("Bearer {}", token);
+  authorizations_[refusal.url.origin()] = fmt::format("Bearer {}", token);
   co_return Result<>();
 }
 
@@ -142,15 +178,18 @@ Task<Error> Repository::refusal_in(Answer& answer) {
   std::string message = fmt::format("{} answered {}", answer.url.authority, status);
   const auto body = co_await body_of(answer);
   if (const auto json = parse_json(body ? *body : "")) {
-    const JsonView said = JsonView(*json)["errors"].at(0)["message"];
-    if (said.present()) message += " " + quote(said.text());
+    const JsonView first = JsonView(*json)["errors"].at(0);
+    const std::string_view said =
+        first[first["message"].text().empty() ? "code" : "message"].text();
+    if (!said.empty()) message += " " + quote(said);
   }
   if (status == 401 || status == 403) {
     co_return fail(Code::kForbidden, "{}: there is no such image, or {}", message,
                    place_.login ? "the login is wrong or lacks access" : "it needs a login");
   }
-  asked_to_wait_ = 1s * parse_number<uint16_t>(answer.head.headers.get("Retry-After")).value_or(0);
-  if (status == 429 || status >= 500) co_return Error{Code::kUnavailable, message};
+  asked_to_wait_ =
+      wait_asked_in(std::string(answer.head.headers.get("Retry-After")), dialer_.loop().now());
+  if (status == 408 || status == 429 || status >= 500) co_return Error{Code::kUnavailable, message};
   co_return Error{status == 404 ? Code::kNotFound : Code::kInvalid, message};
 }
 

@@ -42,11 +42,12 @@ class Repository {
 
   Task<Result<net::StreamPtr>> connect(Url& url);
   Task<Result<Answer>> ask_once(Url url, net::Headers headers);
-  // Follows redirects. `authorization` goes to the first origin alone.
-  Task<Result<Answer>> ask(Url url, net::Headers headers, std::string authorization);
+  // Follows redirects. Each origin is shown its own authorization alone.
+  Task<Result<Answer>> ask(Url url, net::Headers headers, StringMap authorizations);
   // Logs in if it is asked to. An answer other than 200 or 206 is an error.
   Task<Result<Answer>> get(std::string path, uint64_t offset);
-  Task<Result<>> log_in(Challenge challenge);
+  // Answers the challenge in `refusal`.
+  Task<Result<>> log_in(const Answer& refusal);
   Task<Result<std::string>> body_of(Answer& answer);
   Task<Error> refusal_in(Answer& answer);
   Task<Result<>> continue_blob(std::string digest, uint64_t size, Sink& sink, uint64_t& done);
@@ -56,7 +57,7 @@ class Repository {
   Dialer& dialer_;
   Place place_;
   Reach reach_;
-  std::string authorization_;
+  StringMap authorizations_;  // By origin.
   bool used_login_ = false;
   bool connected_ = false;
   Duration asked_to_wait_{};

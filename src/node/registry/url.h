@@ -18,6 +18,7 @@ struct Url {
   // Where a Location header leads from here.
   [[nodiscard]] Result<Url> follow(std::string_view location) const;
   [[nodiscard]] Result<net::Address> address() const;
+  [[nodiscard]] std::string origin() const { return (secure ? "https://" : "http://") + authority; }
   [[nodiscard]] bool same_origin(const Url& other) const {
     return secure == other.secure && authority == other.authority;
   }

@@ -39,10 +39,19 @@ RC_GTEST_PROP(RegistryChallenge, ReadsBackAnyValue, (const std::string& value)) 
   RC_ASSERT(parse_challenge(value).parameters.size() <= value.size());
 }
 
+TEST(RegistryChallenge, IsTheBearersAmongSeveral) {
+  for (const char* header : {R"(Basic realm="b", Bearer realm="t")", "Negotiate, Bearer realm = t",
+                             R"(Bearer realm="t", Basic realm="b", charset="UTF-8")"}) {
+    const Challenge read = parse_challenge(header);
+    EXPECT_EQ(read.scheme, "bearer") << header;
+    EXPECT_EQ(read.parameters, (StringMap{{"realm", "t"}})) << header;
+  }
+}
+
 TEST(RegistryLogins, GoOnlyToTheirOwnRegistry) {
   const Json config = json(R"({"auths": {
       "https://index.docker.io/v1/": {"auth": "aHViOjE="},
-      "reg.example": {"username": "all", "password": "2"},
+      "https://reg.example/v2/": {"username": "all", "password": "2"},
       "reg.example/team": {"username": "team", "password": "3"},
       "*.cloud.example": {"username": "any", "password": "4"},
       "helper.example": {}}})");

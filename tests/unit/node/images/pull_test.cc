@@ -54,6 +54,49 @@ TEST_F(PullTest, TradesItsLoginForATokenAndShowsNeitherToStorage) {
   for (const auto& request : storage.seen) EXPECT_FALSE(request.headers.has("Authorization"));
 }
 
+TEST_F(PullTest, TakesATokenWhereItIsRedirectedWithoutItsLogin) {
+  PaperRegistry behind;
+  open(behind);
+  behind.add("app", {{{"file", "text"}}});
+  bend(registry, [&](const net::RequestHead& request) {
+    if (!request.headers.has("Authorization")) return with_header(401, "WWW-Authenticate", "Basic");
+    return with_header(307, "Location", "http://" + behind.host() + request.target);
+  });
+  bend(behind, [&](const net::RequestHead& request) -> Bent {
+    if (request.path() == "/token") {
+      EXPECT_EQ(request.parameter("scope"), "repository:team/app:pull");
+      return net::json_response(200, JsonObject{{"token", ""}, {"access_token", "t"}});
+    }
+    if (request.headers.get("Authorization") == "Bearer t") return std::nullopt;
+    net::Response refusal = with_header(401, "WWW-Authenticate", "Negotiate");
+    refusal.headers.add(
+        "WWW-Authenticate",
+        fmt::format(R"(Bearer realm="http://{}/token",scope="repository:team/app:pull")",
+                    behind.host()));
+    return refusal;
+  });
+  EXPECT_TRUE(succeeds(pull("app", {.login = "ann:pw"})));
+  for (const auto& request : behind.seen) {
+    EXPECT_FALSE(request.headers.get("Authorization").starts_with("Basic"));
+  }
+  for (const auto& request : registry.seen) {
+    EXPECT_FALSE(request.headers.get("Authorization").starts_with("Bearer"));
+  }
+}
+
+TEST_F(PullTest, DoesNotAskAgainBeforeRetryAfter) {
+  for (const char* later : {"100000", "Fri, 01 Jan 2100 00:00:00 GMT"}) {
+    registry.seen.clear();
+    bend(registry, [later](const auto&) {
+      net::Response refusal = with_header(429, "Retry-After", later);
+      refusal.body = R"({"errors": [{"code": "TOOMANYREQUESTS"}]})";
+      return refusal;
+    });
+    EXPECT_TRUE(fails(pull("app"), Code::kUnavailable, "TOOMANYREQUESTS"));
+    EXPECT_EQ(registry.seen.size(), 1U) << later;
+  }
+}
+
 Task<bool> break_halfway(PaperRegistry& registry, std::string digest, bool honours_range,
                          net::Exchange& exchange) {
   const net::RequestHead& request = exchange.request();
