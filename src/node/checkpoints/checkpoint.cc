@@ -23,7 +23,7 @@ Json json_of_root(const SavedRoot& root) {
   Json json = JsonObject{{"imageName", root.image_name}, {"imageId", image.id},
                          {"env", json_of(image.env)},    {"entrypoint", json_of(image.entrypoint)},
                          {"cmd", json_of(image.cmd)},    {"user", image.user},
-                         {"workdir", image.workdir}};
+                         {"workdir", image.workdir},     {"stopSignal", image.stop_signal}};
   for (const Path& layer : image.layers) {
     place_array(json, {"imageLayers"}).emplace_back(layer.filename().native());
   }
@@ -38,7 +38,8 @@ SavedRoot root_of(JsonView json, const Path& layers) {
                            .entrypoint = json["entrypoint"].strings(),
                            .cmd = json["cmd"].strings(),
                            .user = json["user"].string(),
-                           .workdir = json["workdir"].string()}};
+                           .workdir = json["workdir"].string(),
+                           .stop_signal = json["stopSignal"].string()}};
   for (const JsonView name : json["imageLayers"].items()) {
     root.image.layers.push_back(layers / name.text());
   }

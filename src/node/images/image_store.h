@@ -21,6 +21,7 @@ struct Image {
   std::vector<std::string> cmd;
   std::string user;
   std::string workdir;
+  std::string stop_signal;
 };
 
 struct ImageLimits {

@@ -28,8 +28,13 @@ bool is_whiteout(const struct stat& status);
 Result<> make_whiteout(int parent, const std::string& name);
 bool is_opaque(int folder);
 Result<> make_opaque(int folder);
+// For a folder that has entries already. Overlayfs would list the whiteouts that are left in it.
+Result<> make_tree_opaque(int folder);
 
 // What overlayfs would show at `steps` if it stacked `layers`, lowest first.
 std::optional<struct stat> stat_in_stack(std::span<const Path> layers, StepSpan steps);
+// Where the folder `steps` is, once the symbolic links that the stack shows are read as its
+// container would read them. None leads above the root. What is missing is taken for a folder.
+Result<Steps> resolve_in_stack(std::span<const Path> layers, StepSpan steps);
 
 }  // namespace sandbar::node::images

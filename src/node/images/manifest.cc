@@ -1,12 +1,36 @@
 #include "node/images/manifest.h"
 
 #include <algorithm>
+#include <array>
+#include <span>
 
 #include "base/digest.h"
 #include "node/images/image_name.h"
 
 namespace sandbar::node::images {
 namespace {
+
+constexpr std::array<std::string_view, 4> kListedTypes{
+    "application/vnd.oci.image.manifest.v1+json", "application/vnd.oci.image.index.v1+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json"};
+// The last is what Docker 1.10 wrote.
+constexpr std::array<std::string_view, 3> kConfigTypes{
+    "application/vnd.oci.image.config.v1+json", "application/vnd.docker.container.image.v1+json",
+    "application/octet-stream"};
+
+// Some tools leave a type out.
+bool is_one_of(JsonView type, std::span<const std::string_view> known) {
+  return type.text().empty() || std::ranges::count(known, type.text()) > 0;
+}
+
+// Of a platform in an index, or of a configuration. Some tools write what uname says.
+bool runs_here(JsonView platform) {
+  const std::string_view architecture = platform["architecture"].text(kArchitecture);
+  return platform["os"].text("linux") == "linux" &&
+         (architecture == kArchitecture ||
+          architecture == (kArchitecture == "amd64" ? "x86_64" : "aarch64"));
+}
 
 // One of the images that an archive lists.
 struct Listed {
@@ -37,14 +61,18 @@ Result<JsonView> choose(const std::vector<Listed>& images, std::string_view name
   if (images.empty()) return wrong_platform();
   const auto differs = [&](const Listed& image) { return image.identity != images[0].identity; };
   if (std::ranges::none_of(images, differs)) return images[0].entry;
+  std::vector<const Listed*> tagged;
   for (const Listed& image : images) {
     if (name.ends_with("@" + image.identity)) return image.entry;
     for (const std::string& label : image.names) {
-      // An OCI layout may give the tag alone.
       const auto canonical = canonical_name(label);
-      if ((canonical && *canonical == name) || name.ends_with(":" + label)) return image.entry;
+      if (canonical && *canonical == name) return image.entry;
+      if (name.ends_with(":" + label)) tagged.push_back(&image);
     }
   }
+  // An OCI layout may give the tag alone. Docker gives it too, for images of different names.
+  const auto is_another = [&](const Listed* image) { return image->names != tagged[0]->names; };
+  if (!tagged.empty() && std::ranges::none_of(tagged, is_another)) return tagged[0]->entry;
   return fail(Code::kInvalid, "the archive holds {} images, and none is called {}", images.size(),
               name);
 }
@@ -59,14 +87,13 @@ Result<Document> find_oci_manifest(const ImageArchive& archive, Document documen
       return fail(Code::kTooLarge, "indexes are nested more than {} deep", kMaxIndexDepth);
     }
     std::vector<Listed> images;
-    for (const JsonView entry : JsonView(document.json)["manifests"].items()) {
-      if (!runs_here(entry["platform"])) continue;
+    for (const JsonView entry : images_for_here(document.json)) {
       const JsonView notes = entry["annotations"];
       images.push_back({.entry = entry,
                         .identity = entry["digest"].string(),
                         .names = {notes["org.opencontainers.image.ref.name"].string(),
                                   notes["io.containerd.image.name"].string()}});
-      if (depth > 0) break;  // These are variants of one image, and the first is the plainest.
+      if (depth > 0) break;  // These are variants of one image.
     }
     TRY_ASSIGN(const JsonView chosen, choose(images, name));
     TRY_ASSIGN(document, read_blob(archive, chosen));
@@ -79,6 +106,7 @@ Result<Document> find_oci_manifest(const ImageArchive& archive, Document documen
 Result<Manifest> read_oci(const ImageArchive& archive, Document index, std::string_view name) {
   TRY_ASSIGN(const Document document, find_oci_manifest(archive, std::move(index), name));
   const JsonView manifest(document.json);
+  TRY(check_is_image(manifest));
   TRY_ASSIGN(const Document config, read_blob(archive, manifest["config"]));
   std::vector<LayerBlob> layers;
   for (const JsonView layer : manifest["layers"].items()) {
@@ -116,9 +144,30 @@ Result<Manifest> read_docker(const ImageArchive& archive, std::string_view name)
 
 }  // namespace
 
-bool runs_here(JsonView platform) {
-  return platform["os"].text("linux") == "linux" &&
-         platform["architecture"].text(kArchitecture) == kArchitecture;
+std::vector<JsonView> images_for_here(JsonView index) {
+  std::array<std::vector<JsonView>, 3> ranks;
+  for (const JsonView entry : index["manifests"].items()) {
+    const JsonView platform = entry["platform"];
+    if (!runs_here(platform) || !is_one_of(entry["mediaType"], kListedTypes) ||
+        !is_one_of(entry["artifactType"], kConfigTypes)) {
+      continue;
+    }
+    // Any other variant asks more of the processor than this one may have.
+    const std::string_view variant = platform["variant"].text();
+    const bool plain = variant.empty() || variant == (kArchitecture == "amd64" ? "v1" : "v8");
+    const size_t rank = plain ? 0 : 1;
+    ranks.at(platform.present() ? rank : 2).push_back(entry);
+  }
+  std::vector<JsonView> entries;
+  for (const auto& rank : ranks) entries.insert(entries.end(), rank.begin(), rank.end());
+  return entries;
+}
+
+Result<> check_is_image(JsonView manifest) {
+  const JsonView type = manifest["config"]["mediaType"];
+  if (is_one_of(type, kConfigTypes)) return {};
+  return fail(Code::kInvalid, "it is not an image, but an artifact of the type {}",
+              quote(manifest["artifactType"].text(type.text())));
 }
 
 Error wrong_platform() {
@@ -128,6 +177,9 @@ Error wrong_platform() {
 Result<Manifest> assemble_manifest(const Document& config, std::vector<LayerBlob> layers) {
   const JsonView fields(config.json);
   if (!runs_here(fields)) return wrong_platform();
+  if (const std::string_view type = fields["rootfs"]["type"].text("layers"); type != "layers") {
+    return fail(Code::kInvalid, "its rootfs is of the unknown type {}", quote(type));
+  }
   const JsonView diff_ids = fields["rootfs"]["diff_ids"];
   if (layers.empty()) return fail(Code::kInvalid, "the image has no layers");
   if (diff_ids.items().size() != layers.size()) {

@@ -39,8 +39,10 @@ struct Document {
 
 // The digest is checked unless it is empty.
 Result<Document> parse_document(std::string_view text, std::string_view expected_digest);
-// Of a platform in an index, or of a configuration.
-bool runs_here(JsonView platform);
+// The entries of an index that may lead to an image for this machine, the surest first.
+std::vector<JsonView> images_for_here(JsonView index);
+// Refuses the manifest of a chart, a signature or any other artifact.
+Result<> check_is_image(JsonView manifest);
 Error wrong_platform();
 // Gives each layer its diff_id.
 Result<Manifest> assemble_manifest(const Document& config, std::vector<LayerBlob> layers);

@@ -19,6 +19,7 @@ std::string Record::to_text() const {
                                          {"Cmd", json_of(image.cmd)},
                                          {"User", image.user},
                                          {"WorkingDir", image.workdir}};
+  if (!image.stop_signal.empty()) place(json, {"settings", "StopSignal"}) = image.stop_signal;
   if (!imported()) {
     place(json, {"digest"}) = digest;
     place(json, {"readers"}) = JsonArray(readers.begin(), readers.end());
@@ -33,7 +34,8 @@ Image image_of(const Path& folder, std::string id, JsonView settings,
               .entrypoint = settings["Entrypoint"].strings(),
               .cmd = settings["Cmd"].strings(),
               .user = settings["User"].string(),
-              .workdir = settings["WorkingDir"].string()};
+              .workdir = settings["WorkingDir"].string(),
+              .stop_signal = settings["StopSignal"].string()};
   for (const std::string& layer : layers) image.layers.push_back(folder / "layers" / layer);
   return image;
 }

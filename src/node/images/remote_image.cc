@@ -30,11 +30,9 @@ Task<Result<Document>> fetch_own_platform(registry::Repository& repository, Docu
     if (depth == kMaxIndexDepth) {
       co_return fail(Code::kTooLarge, "indexes are nested more than {} deep", kMaxIndexDepth);
     }
-    const JsonArray& listed = JsonView(document.json)["manifests"].items();
-    const auto* ours =
-        std::ranges::find_if(listed, [](JsonView entry) { return runs_here(entry["platform"]); });
-    if (ours == listed.end()) co_return wrong_platform();
-    CO_TRY_ASSIGN(const std::string digest, digest_in(*ours));
+    const std::vector<JsonView> ours = images_for_here(document.json);
+    if (ours.empty()) co_return wrong_platform();
+    CO_TRY_ASSIGN(const std::string digest, digest_in(ours.front()));
     CO_TRY_ASSIGN(document, co_await fetch_document(repository, "manifests", digest));
   }
   co_return document;
@@ -46,6 +44,7 @@ Task<Result<Manifest>> fetch_manifest(registry::Repository& repository, Document
   if (manifest["schemaVersion"].integer(2) != 2 || !manifest["config"].present()) {
     co_return fail(Code::kInvalid, "its manifest is neither OCI's nor Docker's of version 2");
   }
+  CO_TRY(check_is_image(manifest));
   std::vector<LayerBlob> layers;
   for (const JsonView layer : manifest["layers"].items()) {
     CO_TRY_ASSIGN(std::string digest, digest_in(layer));

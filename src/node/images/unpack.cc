@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/text.h"
 #include "node/images/layer_tree.h"
+#include "node/launcher/requests.h"
 
 namespace sandbar::node::images {
 namespace {
@@ -24,14 +26,21 @@ struct Attributes {
   timespec modified{};
 };
 
+// A pod would see a higher id as nobody's too, but not even its root could change or remove the
+// file.
+uint32_t id_for_pods(int64_t id) {
+  constexpr uint32_t kNobodysId = 65534;
+  return id < kIdsPerPod ? static_cast<uint32_t>(id) : kNobodysId;
+}
+
 Result<Attributes> attributes_of(archive_entry* entry) {
   const int64_t uid = archive_entry_uid(entry);
   const int64_t gid = archive_entry_gid(entry);
   if (std::min(uid, gid) < 0 || std::max(uid, gid) >= UINT32_MAX) {
     return fail(Code::kInvalid, "the owner {}:{} is out of range", uid, gid);
   }
-  return Attributes{.uid = static_cast<uid_t>(uid),
-                    .gid = static_cast<gid_t>(gid),
+  return Attributes{.uid = id_for_pods(uid),
+                    .gid = id_for_pods(gid),
                     .mode = archive_entry_perm(entry) & ALLPERMS,
                     .modified = {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)}};
 }
@@ -80,7 +89,9 @@ Result<> set_xattrs(int fd, archive_entry* entry) {
 class Unpacker {
  public:
   Unpacker(Path root, std::span<const Path> lower, const ImageLimits& limits)
-      : root_path_(std::move(root)), lower_(lower), limits_(limits) {}
+      : root_path_(std::move(root)), stack_(lower.begin(), lower.end()), limits_(limits) {
+    stack_.push_back(root_path_);
+  }
 
   Result<> run(Source tar) {
     TRY_ASSIGN(root_, imply_folder(AT_FDCWD, root_path_.native(), {}));
@@ -113,9 +124,9 @@ class Unpacker {
 
     TRY(enter(StepSpan(steps).first(steps.size() - 1)));
     const std::string& name = steps.back();
-    if (name == kOpaqueMarker) return make_opaque(here_.get());
+    if (name == kOpaqueMarker) return make_tree_opaque(here_.get());
     if (name.starts_with(kWhiteoutPrefix)) return add_whiteout(name.substr(kWhiteoutPrefix.size()));
-    if (const char* target = archive_entry_hardlink(entry)) return add_hard_link(steps, target);
+    if (const char* target = archive_entry_hardlink(entry)) return add_hard_link(name, target);
     switch (type) {
       case AE_IFDIR:
         return add_folder(name, entry, attributes);
@@ -128,24 +139,36 @@ class Unpacker {
         if (::mkfifoat(here_.get(), name.c_str(), 0600) != 0) return os_fail("create");
         return set_attributes(here_.get(), name, attributes);
       default:
-        return {};  // Many images hold a /dev, and a pod gets its own.
+        return drop_device(name);
     }
   }
 
-  // Makes `steps` the folder that entries go to. Archives list a folder's entries together.
-  Result<> enter(StepSpan steps) {
-    if (here_ && std::ranges::equal(steps, here_steps_)) return {};
+  // A layer is applied to what is there, so a folder that it does not list may be a link, as /bin
+  // often is.
+  [[nodiscard]] Result<Steps> resolve(StepSpan folder) const {
+    if (open_folder(root_.get(), folder)) return Steps(folder.begin(), folder.end());
+    return resolve_in_stack(stack_, folder);
+  }
+
+  // Makes `given` the folder that entries go to. Archives list a folder's entries together.
+  Result<> enter(StepSpan given) {
+    if (here_ && std::ranges::equal(given, here_steps_)) return {};
     TRY(leave());
+    TRY_ASSIGN(Steps steps, resolve(given));
     TRY_ASSIGN(Fd folder, open_folder(root_.get(), StepSpan()));
     for (size_t i = 0; i < steps.size(); ++i) {
       auto next = open_folder(folder.get(), steps[i]);
-      TRY_ASSIGN(folder,
-                 next ? std::move(next) : imply_folder(folder.get(), steps[i], steps.first(i + 1)));
+      if (!next) {
+        const auto parent = stat_entry(folder.get(), ".");
+        next = imply_folder(folder.get(), steps[i], StepSpan(steps).first(i + 1));
+        if (parent) TRY(set_modified(folder.get(), ".", parent->st_mtim));
+      }
+      TRY_ASSIGN(folder, std::move(next));
     }
     struct stat status{};
     if (::fstat(folder.get(), &status) != 0) return os_fail("stat");
     here_ = std::move(folder);
-    here_steps_.assign(steps.begin(), steps.end());
+    here_steps_ = std::move(steps);
     here_modified_ = status.st_mtim;
     return {};
   }
@@ -172,9 +195,10 @@ class Unpacker {
 
   // A folder that the layer uses but does not list must not change the one below, such as /tmp.
   [[nodiscard]] Result<Fd> imply_folder(int parent, const std::string& name, StepSpan steps) const {
+    const auto below = stat_in_stack(stack_, steps);
     TRY_ASSIGN(Fd folder, make_folder(parent, name));
     Attributes attributes;
-    if (const auto below = stat_in_stack(lower_, steps); below && S_ISDIR(below->st_mode)) {
+    if (below && S_ISDIR(below->st_mode)) {
       attributes = {.uid = below->st_uid,
                     .gid = below->st_gid,
                     .mode = below->st_mode & ALLPERMS,
@@ -202,14 +226,27 @@ class Unpacker {
     if (const auto own = stat_entry(here_.get(), name)) {
       if (!S_ISDIR(own->st_mode)) return {};
       TRY_ASSIGN(const Fd folder, open_folder(here_.get(), name));
-      return make_opaque(folder.get());
+      return make_tree_opaque(folder.get());
     }
-    // Overlayfs would list a whiteout in a folder that no lower layer has.
-    Steps steps = here_steps_;
-    steps.push_back(name);
-    if (!stat_in_stack(lower_, steps)) return {};
+    // Overlayfs would list a whiteout in a folder that is merged with none below.
+    if (!stat_in_stack(stack_, steps_to(name))) return {};
     return make_whiteout(here_.get(), name);
   }
+
+  // Many images hold a /dev, and a pod gets its own. What the device replaces still goes.
+  Result<> drop_device(const std::string& name) {
+    devices_.insert(hash_of(steps_to(name)));
+    TRY(clear(name));
+    return add_whiteout(name);
+  }
+
+  [[nodiscard]] Steps steps_to(const std::string& name) const {
+    Steps steps = here_steps_;
+    steps.push_back(name);
+    return steps;
+  }
+
+  static size_t hash_of(const Steps& steps) { return std::hash<std::string>()(join(steps, "/")); }
 
   Result<> add_folder(const std::string& name, archive_entry* entry,
                       const Attributes& attributes) const {
@@ -254,15 +291,21 @@ class Unpacker {
     return set_attributes(here_.get(), name, attributes, /*is_link=*/true);
   }
 
-  Result<> add_hard_link(const Steps& steps, std::string_view target_name) const {
-    TRY_ASSIGN(const Steps target, steps_of(target_name));
-    if (target == steps) return {};
-    TRY(clear(steps.back()));
-    if (!target.empty()) {
-      if (const auto folder = open_folder(root_.get(), StepSpan(target).first(target.size() - 1))) {
-        const int linked =
-            ::linkat(folder->get(), target.back().c_str(), here_.get(), steps.back().c_str(), 0);
-        if (linked == 0) return {};
+  Result<> add_hard_link(const std::string& name, std::string_view target_name) {
+    TRY_ASSIGN(const Steps given, steps_of(target_name));
+    if (!given.empty()) {
+      TRY_ASSIGN(Steps target, resolve(StepSpan(given).first(given.size() - 1)));
+      const auto folder = open_folder(root_.get(), target);
+      target.push_back(given.back());
+      if (target == steps_to(name)) return {};
+      const auto status = folder ? stat_entry(folder->get(), given.back()) : std::nullopt;
+      const bool exists = status && !is_whiteout(*status);
+      if (!exists && devices_.contains(hash_of(target))) return drop_device(name);
+      if (exists) {
+        TRY(clear(name));
+        if (::linkat(folder->get(), given.back().c_str(), here_.get(), name.c_str(), 0) == 0) {
+          return {};
+        }
         if (errno != ENOENT && errno != EPERM) return os_fail("link");
       }
     }
@@ -271,10 +314,11 @@ class Unpacker {
   }
 
   Path root_path_;
-  std::span<const Path> lower_;
+  std::vector<Path> stack_;  // The lower layers, and this one.
   ImageLimits limits_;
   ArchiveReader reader_{ArchiveReader::Format::kTar};
   uint64_t bytes_ = 0;
+  std::set<size_t> devices_;  // Hashes, since a hostile layer's names would fill the memory.
   Fd root_;
   Fd here_;
   Steps here_steps_;

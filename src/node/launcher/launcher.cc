@@ -259,6 +259,7 @@ class Launcher {
                              .image = request.image,
                              .image_id = request.image_id,
                              .runtime = request.runtime.name,
+                             .stop_signal = request.stop_signal,
                              .cgroups = folders_of(request.cgroups),
                              .log_inode = pipe.st_ino,
                              .started = wall_time()});

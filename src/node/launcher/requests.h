@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <string>
 #include <tuple>
@@ -117,6 +118,7 @@ struct RunRequest {
   int64_t shm_bytes = kMostShmBytes;
   std::vector<Cgroup> cgroups;
   ProcessSpec process;
+  int32_t stop_signal = SIGTERM;
   bool agent = false;
   bool read_only_root = false;
   bool host_pid = false;
@@ -131,9 +133,9 @@ struct RunRequest {
   CriuSpec criu;
   auto fields() {
     return std::tie(folder, name, restarts, image, image_id, layers, id_base, hostname, files,
-                    mounts, volume_group, regroup_always, shm_bytes, cgroups, process, agent,
-                    read_only_root, host_pid, host_ipc, pause, pid_namespace_of, runtime, keep_root,
-                    top_is_saved, memory_image, shm_seed, criu);
+                    mounts, volume_group, regroup_always, shm_bytes, cgroups, process, stop_signal,
+                    agent, read_only_root, host_pid, host_ipc, pause, pid_namespace_of, runtime,
+                    keep_root, top_is_saved, memory_image, shm_seed, criu);
   }
 };
 

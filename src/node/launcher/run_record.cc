@@ -22,6 +22,7 @@ Result<> write_run_record(const Path& path, const RunRecord& record) {
                         {"image", record.image},
                         {"imageId", record.image_id},
                         {"runtime", record.runtime},
+                        {"stopSignal", record.stop_signal},
                         {"cgroups", json_of(record.cgroups)},
                         {"logInode", record.log_inode},
                         {"time", record.started.time_since_epoch().count()}};
@@ -51,6 +52,7 @@ Result<RunRecord> read_run_record(const Path& path) {
                    .image = start["image"].string(),
                    .image_id = start["imageId"].string(),
                    .runtime = start["runtime"].string(),
+                   .stop_signal = static_cast<int32_t>(start["stopSignal"].integer(SIGTERM)),
                    .cgroups = start["cgroups"].strings(),
                    .log_inode = static_cast<uint64_t>(start["logInode"].integer()),
                    .started = Time(Duration(start["time"].integer()))};

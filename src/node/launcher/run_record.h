@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -29,6 +30,7 @@ struct RunRecord {
   std::string image;  // Earlier releases left it out.
   std::string image_id;
   std::string runtime;  // If there is one, `pid` is that of the container's shim.
+  int32_t stop_signal = SIGTERM;
   std::vector<std::string> cgroups;
   uint64_t log_inode = 0;  // Of the pipe that it was given for its output.
   Time started;

@@ -121,7 +121,7 @@ class Shim {
     signalfd_siginfo caught{};
     while (::read(signals_.get(), &caught, sizeof caught) > 0) {
       if (caught.ssi_signo != SIGTERM) continue;
-      if (const auto pid = pid_in_bundle()) ::kill(*pid, SIGTERM);
+      if (const auto pid = pid_in_bundle()) ::kill(*pid, request_.stop_signal);
     }
     for (;;) {
       siginfo_t ended{};

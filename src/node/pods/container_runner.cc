@@ -288,8 +288,10 @@ Task<> ContainerRunner::note_end(RunRecord record) {
   const int64_t earlier_kills = std::exchange(oom_kills_, count_oom_kills(record.cgroups));
   const bool out_of_memory = killed && !deadline_ && oom_kills_ > earlier_kills;
   // The cgroups serve the next run too, so that what this one left in shared memory still counts.
-  // But in a shared pid namespace the first process has not taken the others with it.
-  if (pod_.object->spec()["hostPID"].flag() || pod_.shares_processes()) {
+  // But in a shared pid namespace the first process has not taken the others with it. And a
+  // privileged one may have handed controllers down, after which its cgroup takes no process.
+  if (pod_.object->spec()["hostPID"].flag() || pod_.shares_processes() ||
+      spec_["securityContext"]["privileged"].flag()) {
     oom_kills_ = 0;
     auto work = [cgroups = record.cgroups] { return remove_cgroups(cgroups); };
     const Result<> removed = co_await offload(services_.loop, std::move(work));
@@ -381,7 +383,9 @@ Task<> ContainerRunner::obey_deadline() {
       log::warn("pod {}: preStop failed: {}", pod_.object->key().to_string(), done.error().message);
     }
   }
-  if (services_.loop.now() < *deadline_) send_signal(process(), SIGTERM);
+  // A shim takes SIGTERM, and passes the image's signal on.
+  const int signal = record_ && record_->runtime.empty() ? record_->stop_signal : SIGTERM;
+  if (services_.loop.now() < *deadline_) send_signal(process(), signal);
   (void)co_await until_deadline();
   send_signal(process(), SIGKILL);
   if (pod_.frozen) kill_all(cgroups());

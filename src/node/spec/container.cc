@@ -1,6 +1,8 @@
 #include "node/spec/container.h"
 
 #include <algorithm>
+#include <csignal>
+#include <cstring>
 #include <set>
 
 #include "node/kernel/network.h"
@@ -65,7 +67,10 @@ std::string user_of(JsonView container, const Image& image, const Object& pod) {
 Result<std::vector<std::string>> command_of(JsonView container, const Image& image,
                                             const StringMap& variables) {
   const bool own_command = !container["command"].items().empty();
-  std::vector<std::string> command = own_command ? std::vector<std::string>() : image.entrypoint;
+  // `ENTRYPOINT [""]` is how many images clear that of their base.
+  const bool cleared = image.entrypoint.size() == 1 && image.entrypoint[0].empty();
+  std::vector<std::string> command;
+  if (!own_command && !cleared) command = image.entrypoint;
   size_t bytes = 0;
   for (const char* list : {"command", "args"}) {
     for (const JsonView word : container[list].items()) {
@@ -91,7 +96,8 @@ Result<ProcessSpec> process_with(JsonView container, const Image& image, const O
   TRY_ASSIGN(process.capabilities, capabilities_of(security));
   TRY_ASSIGN(process.command, command_of(container, image, variables));
 
-  for (const std::string& entry : image.env) variables.emplace(cut(entry, '='));
+  // Of two with one name, the later wins.
+  for (size_t i = image.env.size(); i-- > 0;) variables.emplace(cut(image.env[i], '='));
   variables.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
   variables.emplace("HOSTNAME", hostname_of(pod));
   for (const auto& [name, value] : variables) {
@@ -110,6 +116,27 @@ Result<ProcessSpec> process_with(JsonView container, const Image& image, const O
     process.groups.push_back(static_cast<uint32_t>(shared["fsGroup"].integer()));
   }
   return process;
+}
+
+// A number, or a name such as SIGQUIT, quit or SIGRTMIN+3. SIGTERM for anything else.
+int32_t signal_named(std::string_view text) {
+  std::string name = to_lower(text);
+  if (name.starts_with("sig")) name.erase(0, 3);
+  // Images count as the GNU C library does.
+  constexpr int kFirstRealTime = 34;
+  constexpr int kLastRealTime = 64;
+  for (int signal = 1; signal <= kLastRealTime; ++signal) {
+    const char* known = ::sigabbrev_np(signal);
+    if (name == std::to_string(signal) || (known != nullptr && name == to_lower(known))) {
+      return signal;
+    }
+    if (signal >= kFirstRealTime && (name == fmt::format("rtmin+{}", signal - kFirstRealTime) ||
+                                     name == fmt::format("rtmax-{}", kLastRealTime - signal))) {
+      return signal;
+    }
+  }
+  if (name == "rtmin") return kFirstRealTime;
+  return name == "rtmax" ? kLastRealTime : SIGTERM;
 }
 
 // overlayfs takes a folder only once. The highest use of a layer hides the others.
@@ -173,6 +200,10 @@ Result<RunRequest> plan_container(JsonView container, const Image& image, const 
     return fail(Code::kInvalid, "neither the container nor its image has a command");
   }
   if (request.agent) TRY(check_agent_container(container));
+  // An agent passes it on to its command. One with no command ends on SIGTERM.
+  if (!request.process.command.empty() && !image.stop_signal.empty()) {
+    request.stop_signal = signal_named(image.stop_signal);
+  }
   // Shared memory counts against the limit, and nothing can be killed to free it.
   int64_t largest = 0;
   for (const JsonView each : containers_of(spec)) {

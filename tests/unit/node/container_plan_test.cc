@@ -52,6 +52,31 @@ TEST(ContainerPlan, VariablesOverrideTheImages) {
   EXPECT_EQ(request.layers, (Words{"/b", "/a"}));
 }
 
+RunRequest planned_from(const Image& image, std::string_view metadata = "{}") {
+  const Object pod(json(fmt::format(R"({{"metadata": {}}})", metadata)));
+  return plan_container(json(R"({"name": "c"})"), image, {pod, "10.231.1.1", "/volumes", {}})
+      .value();
+}
+
+TEST(ContainerPlan, ReadsTheImageAsOtherRuntimesDo) {
+  const ProcessSpec process =
+      planned_from({.env = {"A=old", "A=new"}, .entrypoint = {""}, .cmd = {"run"}}).process;
+  EXPECT_EQ(process.env.at(0), "A=new");
+  EXPECT_EQ(process.command, Words{"run"});
+}
+
+TEST(ContainerPlan, StopsWithTheImagesSignal) {
+  const std::pair<const char*, int> cases[] = {
+      {"", SIGTERM},      {"SIGQUIT", SIGQUIT}, {"winch", SIGWINCH}, {"2", SIGINT},
+      {"SIGRTMIN+3", 37}, {"SIGRTMAX-1", 63},   {"0", SIGTERM},      {"SIGNONE", SIGTERM}};
+  for (const auto& [name, signal] : cases) {
+    EXPECT_EQ(planned_from({.cmd = {"run"}, .stop_signal = name}).stop_signal, signal) << name;
+  }
+  const RunRequest agent_alone =
+      planned_from({.stop_signal = "SIGQUIT"}, R"({"annotations": {"sandbar.dev/agent": "c"}})");
+  EXPECT_EQ(agent_alone.stop_signal, SIGTERM);
+}
+
 TEST(ContainerPlan, TheContainersUserComesBeforeThePodsAndTheImages) {
   const auto user = [](std::string_view own, std::string_view shared) {
     return planned(fmt::format(R"({{"name": "c", "securityContext": {}}})", own),

@@ -30,7 +30,7 @@ TEST_F(ImageStoreTest, FindsWhatItImported) {
   const std::string tar = tar_of({{"file", "text"}});
   Json config = config_of({tar});
   place(config, {"config"}) = json(R"({"Env": ["A=1"], "Entrypoint": ["run"], "Cmd": ["-x", "y"],
-                                       "User": "7:8", "WorkingDir": "/srv"})");
+                                       "User": "7:8", "WorkingDir": "/srv", "StopSignal": "SIGQUIT"})");
   OciLayout layout;
   const Json descriptor = layout.add_image(config, {tar});
   EXPECT_TRUE(fails(find(), Code::kNotFound, "\"app\" was not found"));
@@ -43,6 +43,7 @@ TEST_F(ImageStoreTest, FindsWhatItImported) {
   EXPECT_EQ(join(image.cmd, " "), "-x y");
   EXPECT_EQ(image.user, "7:8");
   EXPECT_EQ(image.workdir, "/srv");
+  EXPECT_EQ(image.stop_signal, "SIGQUIT");
   EXPECT_EQ(top_file(image, "file"), "text");
   EXPECT_TRUE(fails(find("app:other"), Code::kNotFound));
 }
@@ -56,6 +57,20 @@ TEST_F(ImageStoreTest, ReadsEachCompressionInsideAndOutside) {
       ASSERT_TRUE(succeeds(image)) << text;
       EXPECT_EQ(top_file(image, "file"), text);
     }
+  }
+}
+
+// As eStargz and zstd:chunked store a layer.
+TEST_F(ImageStoreTest, ReadsALayerThatWasCompressedInPieces) {
+  for (const Compression compression : {Compression::kGzip, Compression::kZstd}) {
+    const std::string text = std::to_string(int(compression));
+    const std::string tar = tar_of({{"file", text}});
+    std::string blob =
+        compressed(tar.substr(0, 512), compression) + compressed(tar.substr(512), compression);
+    if (compression == Compression::kZstd) blob.append("\x50\x2A\x4D\x18\1\0\0\0x", 9);
+    OciLayout layout;
+    const Json image = layout.add_image(config_of({tar}), {blob});
+    EXPECT_EQ(top_file(import(layout.archive(JsonArray(1, image))), "file"), text);
   }
 }
 
@@ -106,6 +121,47 @@ TEST_F(ImageStoreTest, PicksOneOfSeveralImagesByTagOrDigest) {
   EXPECT_EQ(top_file(import(archive, pinned), "file"), "v1");
   EXPECT_TRUE(fails(import(archive, "app:v3"), Code::kInvalid, "holds 2 images"));
   EXPECT_TRUE(fails(import(oci_archive({{}}), pinned), Code::kInvalid, "digest is not"));
+}
+
+TEST_F(ImageStoreTest, TellsImagesWithOneTagApartByName) {
+  OciLayout layout;
+  JsonArray images;
+  for (const std::string name : {"a", "b"}) {
+    images.push_back(add_image_of(layout, name));
+    place(images.back(), {"annotations"}) =
+        JsonObject{{"org.opencontainers.image.ref.name", "1"},
+                   {"io.containerd.image.name", "docker.io/library/" + name + ":1"}};
+  }
+  images.push_back(json(R"({"mediaType": "application/xml", "digest": "absent"})"));
+  EXPECT_EQ(top_file(import(layout.archive(images), "b:1"), "file"), "b");
+  EXPECT_TRUE(fails(import(layout.archive(images), "c:1"), Code::kInvalid, "holds 2 images"));
+}
+
+TEST(ImageIndex, OffersTheSurestEntryFirst) {
+  const auto platform = [](std::string_view architecture, std::string_view variant) {
+    return JsonObject{{"os", "linux"}, {"architecture", architecture}, {"variant", variant}};
+  };
+  const JsonArray entries{
+      JsonObject{{"digest", "anywhere"}},
+      JsonObject{{"digest", "text"}, {"mediaType", "application/xml"}},
+      JsonObject{{"digest", "signature"}, {"artifactType", "application/vnd.example.signature"}},
+      JsonObject{{"digest", "demanding"}, {"platform", platform(kArchitecture, "v9")}},
+      JsonObject{{"digest", "attestation"}, {"platform", platform("unknown", "")}},
+      JsonObject{{"digest", "plain"}, {"platform", platform(kArchitecture, "")}}};
+  const Json index = JsonObject{{"manifests", entries}};
+  std::vector<std::string> offered;
+  for (const JsonView entry : images_for_here(index)) offered.push_back(entry["digest"].string());
+  EXPECT_EQ(join(offered, " "), "plain demanding anywhere");
+}
+
+TEST_F(ImageStoreTest, RefusesWhatIsNotMadeOfLayers) {
+  OciLayout layout;
+  const Json chart = layout.add_blob(R"({"config": {"mediaType": "application/vnd.chart"}})");
+  EXPECT_TRUE(fails(import(layout.archive(JsonArray(1, chart))), Code::kInvalid, "vnd.chart"));
+  Json config = config_of({""});
+  place(config, {"rootfs", "type"}) = "disk";
+  const Json disk = layout.add_image(config, {""});
+  EXPECT_TRUE(fails(import(layout.archive(JsonArray(1, disk))), Code::kInvalid, "unknown type"));
 }
 
 TEST_F(ImageStoreTest, ChecksEveryDigest) {

@@ -78,7 +78,7 @@ TEST_F(UnpackTest, KeepsOwnersModesTimesAndLinks) {
   const Path root = unpacked({
       folder_entry("./", 0751),
       folder_entry("tmp/", 01777),
-      {.name = "tmp/su", .content = "code", .mode = S_IFREG | 06755, .uid = 1000, .gid = 70'000},
+      {.name = "tmp/su", .content = "code", .mode = S_IFREG | 06755, .uid = 1000, .gid = 65'535},
       hard_link_entry("hard", "./tmp/su"),
       {.name = "soft", .content = "/tmp/su", .mode = S_IFLNK | 0777, .uid = 5},
       {.name = "tmp/pipe", .mode = S_IFIFO | 0620},
@@ -87,7 +87,7 @@ TEST_F(UnpackTest, KeepsOwnersModesTimesAndLinks) {
   const struct stat su = status_at(root / "tmp/su");
   EXPECT_EQ(su.st_mode, S_IFREG | 06755);
   EXPECT_EQ(su.st_uid, 1000);
-  EXPECT_EQ(su.st_gid, 70'000);
+  EXPECT_EQ(su.st_gid, 65'535);
   EXPECT_EQ(su.st_ino, status_at(root / "hard").st_ino);
   EXPECT_EQ(status_at(root).st_mode, S_IFDIR | 0751);
   EXPECT_EQ(status_at(root / "tmp").st_mode, S_IFDIR | 01777);
@@ -98,6 +98,13 @@ TEST_F(UnpackTest, KeepsOwnersModesTimesAndLinks) {
   for (const char* path : {".", "tmp", "tmp/su", "soft"}) {
     EXPECT_EQ(status_at(root / path).st_mtime, kEntryTime) << path;
   }
+}
+
+TEST_F(UnpackTest, AnOwnerThatNoPodHasBecomesNobody) {
+  const struct stat file =
+      status_at(unpacked({{.name = "a", .uid = 197'609, .gid = 65'536}}) / "a");
+  EXPECT_EQ(file.st_uid, 65'534);
+  EXPECT_EQ(file.st_gid, 65'534);
 }
 
 TEST_F(UnpackTest, KeepsNamesByteForByte) {
@@ -129,7 +136,8 @@ TEST_F(UnpackTest, KeepsHarmlessXattrsOnly) {
 
 TEST_F(UnpackTest, LeavesOutDevices) {
   EXPECT_EQ(listing_of(unpacked({{.name = "dev/char", .mode = S_IFCHR | 0666},
-                                 {.name = "dev/block", .mode = S_IFBLK | 0666}})),
+                                 {.name = "dev/block", .mode = S_IFBLK | 0666},
+                                 hard_link_entry("dev/alias", "dev/block")})),
             "dev");
 }
 
@@ -144,6 +152,24 @@ TEST_F(UnpackTest, AnUnlistedFolderKeepsItsModeFromBelow) {
       import(oci_archive({{folder_entry("tmp", 01777)}, {{"x"}}, {{"tmp/new/file"}}})).value();
   EXPECT_EQ(status_at(image.layers[2] / "tmp").st_mode, S_IFDIR | 01777);
   EXPECT_EQ(status_at(image.layers[2] / "tmp/new").st_mode, S_IFDIR | 0755);
+  EXPECT_EQ(status_at(image.layers[2] / "tmp").st_mtime, kEntryTime);
+}
+
+TEST_F(UnpackTest, AnUnlistedFolderMayBeALink) {
+  const Entries bottom = {
+      {"usr/bin/sh"}, symlink_entry("bin", "usr/bin"), symlink_entry("usr/sbin", "/../usr/../bin")};
+  const std::pair<Entries, const char*> cases[] = {
+      {{{"bin/new"}}, "bin usr usr/bin usr/bin/new usr/bin/sh usr/sbin"},
+      {{{"usr/sbin/d/new"}}, "bin usr usr/bin usr/bin/d usr/bin/d/new usr/bin/sh usr/sbin"},
+      {{{"bin/.wh.sh"}}, "bin usr usr/bin usr/sbin"},
+      {{symlink_entry("own", "usr"), {"own/a"}, hard_link_entry("b", "own/a")},
+       "b bin own usr usr/a usr/bin usr/bin/sh usr/sbin"},
+      {{folder_entry("bin"), {"bin/new"}}, "bin bin/new usr usr/bin usr/bin/sh usr/sbin"},
+      {{{".wh.bin"}, {"bin/new"}}, "bin bin/new usr usr/bin usr/bin/sh usr/sbin"},
+  };
+  for (const auto& [top, expected] : cases) {
+    EXPECT_EQ(stacked({bottom, top}), expected) << top[0].name;
+  }
 }
 
 TEST_F(UnpackTest, OverlayfsHonoursTheWhiteouts) {
@@ -157,6 +183,11 @@ TEST_F(UnpackTest, OverlayfsHonoursTheWhiteouts) {
       {{{".wh.d"}, folder_entry("d")}, "a d"},
       {{{"d/new"}, {".wh.d"}}, "a d d/new"},
       {{{"a"}, {".wh.a"}}, "a d d/old"},
+      {{{"d/.wh..wh..opq"}, {"d/.wh.old"}}, "a d"},
+      {{{"d/.wh.old"}, {"d/.wh..wh..opq"}}, "a d"},
+      {{{"d/.wh.old"}, {".wh.d"}}, "a d"},
+      {{{"d/.wh.old"}, {".wh..wh..opq"}}, "d"},
+      {{{.name = "a", .mode = S_IFCHR | 0666}}, "d d/old"},
       {{{"e/.wh.never"}}, "a d d/old e"},
       {{{".wh..wh..opq"}, {"new"}}, "new"},
       {{{".wh..wh.plnk/1"}}, "a d d/old"},
@@ -172,10 +203,9 @@ TEST_F(UnpackTest, RefusesEntriesThatReachOutside) {
   const std::pair<Entries, const char*> cases[] = {
       {{{"../../../outside/new"}}, "may not hold"},
       {{{"a/../../../../outside/new"}}, "may not hold"},
-      {{door, {"door/new"}}, "\"door\" is a link"},
-      {{door, {"door/.wh.secret"}}, "\"door\" is a link"},
-      {{door, {"door/.wh..wh..opq"}}, "\"door\" is a link"},
-      {{{"door/first"}, door, {"door/new"}}, "\"door\" is a link"},
+      {{symlink_entry("loop", "loop"), {"loop/new"}}, "more than 40 links"},
+      {{{"file"}, {"file/new"}}, "not a folder"},
+      {{{".wh."}}, "names no entry"},
       {{door, hard_link_entry("copy", "door/secret")}, "not a file of this layer"},
       {{hard_link_entry("copy", secret_)}, "not a file of this layer"},
       {{hard_link_entry("copy", "../../../outside/secret")}, "may not hold"},
@@ -187,6 +217,18 @@ TEST_F(UnpackTest, RefusesEntriesThatReachOutside) {
     EXPECT_TRUE(fails(import(oci_archive({entries})), Code::kInvalid, fragment));
     EXPECT_TRUE(outside_is_untouched()) << entries.back().name;
     EXPECT_EQ(stored(), std::vector<std::string>());
+  }
+}
+
+TEST_F(UnpackTest, ALinkLeadsNoHigherThanTheLayersRoot) {
+  for (const std::string& target : {outside_.string(), "../../../../.." + outside_.string()}) {
+    const Path root = unpacked({{"door/first"},
+                                symlink_entry("door", target),
+                                {"door/.wh.secret"},
+                                {"door/.wh..wh..opq"},
+                                {"door/new"}});
+    EXPECT_EQ(listing_of(root / outside_.relative_path()), "new");
+    EXPECT_TRUE(outside_is_untouched());
   }
 }
 
