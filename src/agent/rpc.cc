@@ -160,9 +160,13 @@ Task<> serve_rpc(Executor& executor, net::Exchange& exchange, const Method& meth
     return reply(exchange,
                  net::error_response(415, fmt::format("Content-Type must be {}", wanted)));
   }
-  if (const auto coding = headers.get("Content-Encoding");
+  if (const auto coding =
+          headers.get(method.unary ? "Content-Encoding" : "Connect-Content-Encoding");
       !coding.empty() && coding != "identity") {
-    const Error refusal = fail(Code::kUnsupported, "calls cannot be compressed: {}", quote(coding));
+    const Error refusal =
+        fail(Code::kUnsupported,
+             "calls cannot be compressed: the only encoding is identity, not {}", quote(coding));
+    if (!method.unary) return reply_with_frames(exchange, end_frame(refusal));
     return reply(exchange, connect_status(refusal.code), connect_error(refusal));
   }
   if (method.unary) return serve_unary(executor, exchange, method);

@@ -177,8 +177,13 @@ Result<Caller> Settings::caller(const net::RequestHead& request) const {
 StringMap Settings::environment_for(const Account& account, const StringMap& requested) const {
   const StringMap identity{
       {"HOME", account.home}, {"LOGNAME", account.name}, {"USER", account.name}};
+  // An image that sets HOME or USER means them for its own user.
+  const std::string_view own = cut(container_user_, ':').first;
+  const bool is_own = own.empty() ? account.uid == ::geteuid()
+                                  : own == account.name || own == std::to_string(account.uid);
   StringMap merged = requested;
-  for (const StringMap* weaker : {&variables_, &template_variables_, &identity, &environment_}) {
+  for (const StringMap* weaker : {&variables_, &template_variables_,
+                                  is_own ? &environment_ : &identity, &identity, &environment_}) {
     merged.insert(weaker->begin(), weaker->end());
   }
   return merged;

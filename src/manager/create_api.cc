@@ -15,8 +15,12 @@ net::Response idempotency_conflict(std::string_view error_code, std::string_view
 }
 
 net::Response still_in_progress() {
-  return idempotency_conflict("idempotency_in_progress",
-                              "a request with this Idempotency-Key is still in progress");
+  net::Response response = idempotency_conflict(
+      "idempotency_in_progress", "a request with this Idempotency-Key is still in progress");
+  // The SDKs then wait for the first one's answer.
+  response.headers.set("Should-Retry", "true");
+  response.headers.set("Retry-After", "1");
+  return response;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ namespace sandbar::manager {
 namespace {
 
 constexpr std::string_view kKruisePrefix = "/kruise/api/";
+constexpr Duration kLongWait = 30s;
 
 // The segments at the pattern's stars, if the path has its shape.
 std::optional<std::vector<std::string>> match_path(std::string_view pattern,
@@ -86,6 +87,11 @@ Task<> Router::serve(net::Exchange& exchange, bool secure) {
   }
   const int status = reply->status;
   if (status == 0) co_return;
+  // The SDKs repeat a 429, 503 or 504 within their 60 s. After a long wait that would only turn the
+  // message into a timeout of their own, and work that timed out may yet be done.
+  if (status == 504 || (status >= 429 && executor_.now() - began >= kLongWait)) {
+    reply->headers.set("Should-Retry", "false");
+  }
   // If the client has gone, there is nobody to tell.
   std::ignore = co_await exchange.respond(std::move(*reply));
   meter->record(status, executor_.now() - began);

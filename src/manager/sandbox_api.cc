@@ -5,6 +5,7 @@
 #include "manager/own_sandboxes.h"
 #include "manager/pause_fields.h"
 #include "net/http_client.h"
+#include "objects/image_pulls.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
 #include "objects/patch.h"
@@ -77,7 +78,10 @@ Task<Reply> SandboxApi::health(Request& /*request*/) {
 
 Task<Reply> SandboxApi::list(bool v2, Request& request) {
   CO_TRY_ASSIGN(ListQuery query, read_list_query(request.head(), request.manner));
-  query.template_id = plain_template_id(request.principal, query.template_id);
+  // An image's tag is part of its sandboxes' template id.
+  if (pod::registry_in(query.template_id).empty()) {
+    query.template_id = plain_template_id(request.principal, query.template_id);
+  }
   const auto comes_before = [&query](const Position& a, const Position& b) {
     return query.newest_first ? b < a : a < b;
   };

@@ -58,7 +58,8 @@ Position position_of(const Object& sandbox) {
 
 bool matches(const Object& sandbox, const ListQuery& query, Manner manner) {
   if (!(kruise::is_paused(sandbox) ? query.paused : query.running)) return false;
-  if (!query.template_id.empty() && kruise::template_id_of(sandbox) != query.template_id) {
+  if (!query.template_id.empty() &&
+      !equal_ignoring_case(kruise::template_id_of(sandbox), query.template_id)) {
     return false;
   }
   if (query.started_after && position_of(sandbox).started < *query.started_after) return false;

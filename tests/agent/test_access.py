@@ -128,6 +128,12 @@ def test_an_image_needs_no_accounts(launch):
     assert agent.fs("Stat", path=str(agent.home))["entry"]["owner"] == "1000"
 
 
+def test_a_stream_is_told_that_it_cannot_be_compressed(agent):
+    headers = {"Content-Type": "application/connect+json", "Connect-Content-Encoding": "gzip"}
+    reply = agent.request("POST", "/process.Process/Start", b"\1\0\0\0\0", headers)
+    assert reply.status == 200 and b"unimplemented" in reply.body
+
+
 def test_init_outranks_the_command_line(launch):
     agent = launch("--user", "77:88", "--workdir", "/usr").init()
     assert agent.run("id -u; id -G; pwd") == "77\n88\n/usr"

@@ -7,7 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from e2b import Sandbox, SandboxException
+from e2b import Sandbox, SandboxException, SandboxQuery
 
 from harness import build_image, output, sandbar, wait_until
 from pods import Pod, another, container, core
@@ -35,11 +35,11 @@ def listed(server, state):
     return {image["name"]: image for image in images if image["state"] == state}
 
 
-def test_a_sandbox_straight_from_an_image(create, registry, busybox, name):
+def test_a_sandbox_straight_from_an_image(server, create, registry, busybox, name):
     image = registry.push(
         name,
         [busybox, layer(greeting=b"hello")],
-        Env=["PATH=/bin", "A=image", "B=image", "C=image"],
+        Env=["PATH=/bin", "A=image", "B=image", "C=image", "HOME=/tmp"],
         User="user",
         WorkingDir="/tmp",
         Entrypoint=["false"],
@@ -52,6 +52,20 @@ def test_a_sandbox_straight_from_an_image(create, registry, busybox, name):
     )
     info = sandbox.get_info()
     assert (info.template_id, info.cpu_count, info.memory_mb) == (image, 1, 96)
+    assert output(sandbox, "echo $HOME") == "/tmp" != output(sandbox, "echo $HOME", user="root")
+    found = Sandbox.list(SandboxQuery(template=image), **server.sdk_options).next_items()
+    assert [one.sandbox_id for one in found] == [sandbox.sandbox_id]
+
+
+@pytest.mark.parametrize("runtime", [{}, {"runtimeClassName": "runc"}], ids=["own", "runc"])
+def test_a_container_is_stopped_with_its_images_signal(server, registry, busybox, name, runtime):
+    image = registry.push(name, [busybox], Env=["PATH=/bin"], StopSignal="SIGUSR1")
+    script = "trap 'exit 7' USR1; touch /tmp/armed; sleep 60 & wait"
+    check = {"exec": {"command": ["sh", "-c", "until test -e /tmp/armed; do :; done; false"]}}
+    main = {"name": "main", "image": image, "command": ["sh", "-c", script]}
+    main["startupProbe"] = check | {"failureThreshold": 1, "periodSeconds": 1}
+    pod = Pod(server, main, terminationGracePeriodSeconds=10, **runtime)
+    assert pod.state("terminated")["exitCode"] == 7
 
 
 def test_path_survives_debians_profile(create):

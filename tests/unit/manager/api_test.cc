@@ -82,7 +82,7 @@ TEST_F(ApiTest, ASlowStartTakesNothingFromTheTimeout) {
       begin("POST", "/v2/sandboxes", "{templateID: default/pool, timeout: 2}");
   executor.run_for(21s);
   ASSERT_EQ(created.status, 201) << created.body;
-  EXPECT_EQ(call("GET", "/v2/sandboxes?template=pool").headers.get("X-Total-Running"), "1");
+  EXPECT_EQ(call("GET", "/v2/sandboxes?template=Pool:default").headers.get("X-Total-Running"), "1");
   executor.run_for(1s);
   EXPECT_EQ(sandboxes(true).size(), 0U);
 }
@@ -130,6 +130,24 @@ TEST_F(ApiTest, AnIdempotencyKeyMakesOneSandboxThroughRacesCrashesAndItsEnd) {
   EXPECT_EQ(sandboxes(true).size(), 0U);
   executor.run_for(Replays::kKeepEnded);
   EXPECT_NE(field(repeat(), "sandboxID"), field(first, "sandboxID"));
+}
+
+TEST_F(ApiTest, TellsTheSdksWhatIsWorthRepeating) {
+  create_pool(0);
+  node.start_time = 2min;
+  const net::Response& slow = begin("POST", "/v2/sandboxes", "templateID: pool", "once");
+  EXPECT_EQ(call("POST", "/v2/sandboxes", "templateID: pool", "once").headers.get("Should-Retry"),
+            "true");
+  const net::Response& waited =
+      begin("POST", "/v2/sandboxes",
+            "{templateID: pool, metadata: {e2b.agents.kruise.io/create-on-no-stock: 'false'}}");
+  executor.run_for(1min);
+  EXPECT_EQ(slow.status, 504);
+  EXPECT_EQ(slow.headers.get("Should-Retry"), "false");
+  EXPECT_EQ(waited.status, 429);
+  EXPECT_EQ(waited.headers.get("Should-Retry"), "false");
+  room = fail(Code::kUnavailable, "not yet");
+  EXPECT_FALSE(call("POST", "/v2/sandboxes", "templateID: pool").headers.has("Should-Retry"));
 }
 
 TEST_F(ApiTest, AFailedCreateDoesNotUseUpItsKey) {
