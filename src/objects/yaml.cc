@@ -89,6 +89,7 @@ Result<std::vector<Json>> parse_yaml(std::string_view text) {
   TRY_ASSIGN(Documents read, read_documents(text));
   if (!read.warnings.empty()) return Error{Code::kInvalid, read.warnings.front()};
   std::vector<Json> values;
+  values.reserve(read.all.size());
   for (Document& document : read.all) values.push_back(std::move(document.value));
   return values;
 }
