@@ -25,7 +25,7 @@ class CgroupsTest : public testing::Test {
       make_dirs(nested_.back(), 0755).value();
     }
   }
-  ~CgroupsTest() override { std::ignore = remove_cgroups(cgroups_); }
+  void TearDown() override { std::ignore = remove_cgroups(cgroups_); }
 
   // Returns once it is in them. It ends by SIGALRM if nothing kills it.
   static pid_t start_in(const std::vector<std::string>& cgroups) {
