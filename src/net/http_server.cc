@@ -6,13 +6,14 @@
 
 #include "base/async.h"
 #include "base/log.h"
+#include "net/client_wait.h"
 #include "net/server_exchange.h"
 
 namespace sandbar::net {
 namespace {
 
-// Past the limit, this many connections at a time are told why, unless that takes a handshake. The
-// rest are just closed.
+// Past the limit a connection is told why, unless that takes a handshake. This many at a time are
+// kept open until they have read it.
 constexpr size_t kRefusalsAtOnce = 64;
 constexpr Duration kAcceptPause = 100ms;
 constexpr int kAcceptsPerTurn = 32;
@@ -48,6 +49,7 @@ class ListeningServer final : public HttpServer {
         handler_(std::move(handler)),
         limits_(limits),
         wrap_(std::move(wrap)),
+        room_(loop, limits_),
         settled_(loop) {
     acceptor_.spawn(accept_forever());
   }
@@ -69,7 +71,7 @@ class ListeningServer final : public HttpServer {
   Task<Result<>> settle() {
     co_await sleep_for(loop_, kLastCall);
     idle_closed_ = true;
-    for (Slot<Result<>>* waiting : idle_) waiting->set(Error{Code::kUnavailable});
+    for (ClientWait* waiting : idle_) waiting->end(Error{Code::kUnavailable});
     co_await next_turn(loop_);  // A request that has just come is not yet counted.
     while (requests_ > 0) co_await settled_.wait();
     // A closing connection may hold an answer that its client has yet to read.
@@ -78,16 +80,17 @@ class ListeningServer final : public HttpServer {
   }
 
   // Fails if no request begins in time, or the server drains.
-  Task<Result<>> idle(BufferedStream& stream, Duration patience) {
-    if (idle_closed_) co_return Error{Code::kUnavailable};
-    Slot<Result<>> outcome(loop_);
-    const auto entry = idle_.insert(idle_.end(), &outcome);
+  Task<Result<>> idle(WaitingRoom::Guest& guest, BufferedStream& stream, Duration patience) {
+    if (idle_closed_ || guest.dismissed) co_return Error{Code::kUnavailable};
+    ClientWait wait(guest);
+    const auto entry = idle_.insert(idle_.end(), &wait);
     const Subscription listed([this, entry] { idle_.erase(entry); });
-    const Subscription timer =
-        loop_.call_after(patience, [&outcome] { outcome.set(Error{Code::kTimeout}); });
-    TaskGroup reader;
-    reader.spawn(fill_slot(outcome, await_request(stream)));
-    co_return co_await outcome.take();
+    co_return co_await wait.run("await a request", patience, await_request(stream));
+  }
+
+  Task<Result<>> shake_hands(FdStream& socket, StreamPtr& wrapped) {
+    CO_TRY_ASSIGN(wrapped, co_await wrap_(socket));
+    co_return {};
   }
 
   Task<> accept_forever() {
@@ -109,9 +112,9 @@ class ListeningServer final : public HttpServer {
       if (!socket && (errno == ECONNABORTED || errno == EINTR)) continue;
       if (!socket) return os_fail("accept a connection");
       TRY_ASSIGN(AsyncFd watched, AsyncFd::adopt(loop_, std::move(socket)));
-      if (connections_.size() < limits_.connections) {
+      if (connections_.size() < limits_.connections || room_.dismiss_one()) {
         connections_.spawn(serve(std::move(watched)));
-      } else if (!wrap_ && refusals_.size() < kRefusalsAtOnce) {
+      } else if (!wrap_) {
         refusals_.spawn(refuse(std::move(watched)));
       }
     }
@@ -121,21 +124,22 @@ class ListeningServer final : public HttpServer {
   Task<> serve(AsyncFd fd) {
     using Next = ServerExchange::Next;
     FdStream socket(std::move(fd));
+    WaitingRoom::Guest guest{room_};
     StreamPtr wrapped;
     if (wrap_) {
-      Result<StreamPtr> shaken =
-          co_await with_timeout(loop_, limits_.handshake_time, "handshake", wrap_(socket));
+      ClientWait wait(guest);
+      const Result<> shaken =
+          co_await wait.run("handshake", limits_.handshake_time, shake_hands(socket, wrapped));
       if (!shaken) {
         log::debug("{}", shaken.error().message);
         co_return;
       }
-      wrapped = std::move(*shaken);
     }
     BufferedStream stream(wrapped ? *wrapped : socket);
     Next next = Next::kAnotherRequest;
     for (Duration patience = limits_.head_time; next == Next::kAnotherRequest;
          patience = limits_.idle_time) {
-      const Result<> begun = co_await idle(stream, patience);
+      const Result<> begun = co_await idle(guest, stream, patience);
       if (!begun) co_return;
       ++requests_;
       const Subscription counted([this] {
@@ -143,14 +147,17 @@ class ListeningServer final : public HttpServer {
       });
       // On the heap, so that an idle connection does not carry it.
       const auto exchange =
-          std::make_unique<ServerExchange>(loop_, socket, stream, limits_, draining_);
+          std::make_unique<ServerExchange>(loop_, socket, stream, guest, limits_, draining_);
       next = co_await exchange->run(handler_);
     }
     if (next == Next::kReset) {
       socket.reset_on_close();
-    } else {
-      co_await close_gently(stream);
+      co_return;
     }
+    // Closing with input unread would send a reset, which can destroy the answer on its way.
+    stream.close_write();
+    ClientWait wait(guest);
+    (void)co_await wait.run("linger", limits_.linger_time, discard_input(stream));
   }
 
   Task<> refuse(AsyncFd fd) {
@@ -162,13 +169,9 @@ class ListeningServer final : public HttpServer {
         format_response_head(refusal.status, refusal.headers, Framing::of(refusal.body.size())) +
         refusal.body;
     (void)co_await socket.write(text);
-    co_await close_gently(socket);
-  }
-
-  // Closing with input unread would send a reset, which can destroy the answer on its way.
-  Task<> close_gently(Stream& stream) {
-    stream.close_write();
-    (void)co_await with_timeout(loop_, limits_.linger_time, "linger", discard_input(stream));
+    socket.close_write();
+    if (refusals_.size() > kRefusalsAtOnce) co_return;
+    (void)co_await with_timeout(loop_, limits_.linger_time, "linger", discard_input(socket));
   }
 
   Loop& loop_;
@@ -176,11 +179,12 @@ class ListeningServer final : public HttpServer {
   Handler handler_;
   ServerLimits limits_;
   StreamWrapper wrap_;
+  WaitingRoom room_;
   bool draining_ = false;
   bool idle_closed_ = false;
   size_t requests_ = 0;  // Under way.
   Signal settled_;
-  std::list<Slot<Result<>>*> idle_;
+  std::list<ClientWait*> idle_;
   TaskGroup connections_;
   TaskGroup refusals_;
   TaskGroup acceptor_;

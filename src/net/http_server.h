@@ -47,9 +47,15 @@ using Handler = std::function<Task<>(Exchange&)>;
 struct ServerLimits {
   size_t head_bytes = size_t{64} << 10U;
   size_t connections = 8192;
-  Duration head_time = 30s;   // From a request's first byte to the end of its head.
-  Duration idle_time = 640s;  // Between requests. The first must begin within `head_time`.
-  Duration body_time = 120s;  // For read_body(). A streamed body may take as long as it likes.
+  // At that limit, a connection that has waited this long for its client gives way to a new one.
+  Duration grace_time = 1s;
+  // Of heads and whole bodies that are yet to arrive, and of large writes that are yet to be read.
+  // Past it, the connection that has held some for longest is given up.
+  size_t held_bytes = size_t{256} << 20U;
+  Duration head_time = 30s;    // From a request's first byte to the end of its head.
+  Duration idle_time = 640s;   // Between requests. The first must begin within `head_time`.
+  Duration body_time = 120s;   // For read_body(). A streamed body may take as long as it likes.
+  Duration reply_time = 120s;  // For the client to take each MiB of a whole response.
   // How long the input of a closing connection is discarded, so that a client which is still
   // sending gets to read its answer.
   Duration linger_time = 10s;

@@ -7,6 +7,7 @@ namespace {
 
 // An unread body up to this size is discarded to keep its connection.
 constexpr size_t kDrainBytes = size_t{256} << 10U;
+constexpr size_t kReplySliceBytes = size_t{1} << 20U;
 
 // Leaves handlers one form of target to judge: a path, and one Host.
 Result<> normalise_target(RequestHead& request) {
@@ -27,6 +28,7 @@ Result<> normalise_target(RequestHead& request) {
 
 int status_for_bad_head(Code code) {
   if (code == Code::kTooLarge) return 431;
+  if (code == Code::kExhausted) return 503;
   return code == Code::kTimeout ? 408 : 400;
 }
 
@@ -35,18 +37,22 @@ Error already_answered() { return fail(Code::kInternal, "the request has been an
 }  // namespace
 
 ServerExchange::ServerExchange(Executor& executor, FdStream& socket, BufferedStream& stream,
-                               const ServerLimits& limits, const bool& draining)
+                               WaitingRoom::Guest& guest, const ServerLimits& limits,
+                               const bool& draining)
     : executor_(executor),
       socket_(socket),
       stream_(stream),
+      guest_(guest),
       limits_(limits),
       draining_(draining),
       reader_(stream),
       writer_(executor, stream) {}
 
 Task<ServerExchange::Next> ServerExchange::run(const Handler& handler) {
-  const Result<> received = co_await with_timeout(executor_, limits_.head_time,
-                                                  "read the request's head", read_request());
+  ClientWait head(guest_);
+  head.hold(limits_.head_bytes);
+  const Result<> received =
+      co_await head.run("read the request's head", limits_.head_time, read_request());
   if (!received) {
     const Error& error = received.error();
     keep_alive_ = false;
@@ -79,14 +85,16 @@ Task<ServerExchange::Next> ServerExchange::conclude() {
     (void)co_await respond(error_response(500, "the server failed to answer this request"));
   }
   if (!writer_.finished()) {
-    (void)co_await writer_.flush();
-    co_return ends_by_close_ ? Next::kReset : Next::kClose;
+    (void)co_await deliver(writer_.flush(), 0, limits_.reply_time);
+    co_return ends_by_close_ || unread_ ? Next::kReset : Next::kClose;
   }
   if (!keep_alive_) co_return Next::kClose;
   if (reader_.done()) co_return Next::kAnotherRequest;
-  const Result<std::string> rest = co_await with_timeout(
-      executor_, limits_.linger_time, "discard the body", reader_.read_all(kDrainBytes));
-  co_return rest ? Next::kAnotherRequest : Next::kClose;
+  ClientWait wait(guest_);
+  std::string rest;
+  const Result<> discarded = co_await wait.run("discard the body", limits_.linger_time,
+                                               read_whole(wait, rest, kDrainBytes));
+  co_return discarded ? Next::kAnotherRequest : Next::kClose;
 }
 
 Task<Result<>> ServerExchange::invite_body() {
@@ -101,11 +109,36 @@ Task<Result<std::string_view>> ServerExchange::read() {
 
 Task<Result<std::string>> ServerExchange::read_body(size_t limit) {
   CO_TRY(reader_.check_size(limit));
-  CO_TRY(co_await invite_body());
-  Result<std::string> body = co_await with_timeout(
-      executor_, limits_.body_time, "read the request's body", reader_.read_all(limit));
-  if (!body) keep_alive_ = false;
-  co_return body;
+  ClientWait wait(guest_);
+  std::string body;
+  const Result<> arrived = co_await wait.run("read the request's body", limits_.body_time,
+                                             read_whole(wait, body, limit));
+  if (arrived) co_return body;
+  keep_alive_ = false;
+  co_return arrived.error();
+}
+
+Task<Result<>> ServerExchange::read_whole(ClientWait& wait, std::string& body, size_t limit) {
+  CO_TRY(reader_.check_size(limit));
+  while (true) {
+    CO_TRY_ASSIGN(const std::string_view piece, co_await read());
+    if (piece.empty()) co_return {};
+    if (piece.size() > limit - body.size()) {
+      co_return fail(Code::kTooLarge, "the body is larger than the limit of {} bytes", limit);
+    }
+    body += piece;
+    wait.hold(body.size());
+  }
+}
+
+Task<Result<>> ServerExchange::deliver(Task<Result<>> writing, size_t bytes,
+                                       std::optional<Duration> limit) {
+  ClientWait wait(guest_);
+  // Any connection may hold a buffer, so a stream that is passed on is never cut for its memory.
+  if (bytes > Buffer::kCapacity) wait.hold(bytes);
+  Result<> sent = co_await wait.run("send the response", limit, std::move(writing));
+  if (sent.failed_with(Code::kTimeout) || sent.failed_with(Code::kExhausted)) unread_ = true;
+  co_return sent;
 }
 
 Result<> ServerExchange::begin_response(int status, Headers headers,
@@ -131,9 +164,21 @@ Result<> ServerExchange::begin_response(int status, Headers headers,
 Task<Result<>> ServerExchange::respond(Response response) {
   if (!reader_.check_size(kDrainBytes)) keep_alive_ = false;
   CO_TRY(begin_response(response.status, std::move(response.headers), response.body.size()));
-  CO_TRY(co_await writer_.write(response.body));
-  co_return co_await writer_.finish();
+  // In slices, so that a client which reads slowly is not taken for one that has stopped.
+  size_t sent = 0;
+  while (sent < response.body.size()) {
+    const std::string_view slice = std::string_view(response.body).substr(sent, kReplySliceBytes);
+    CO_TRY(co_await deliver(writer_.write(slice), response.body.size(), limits_.reply_time));
+    sent += slice.size();
+  }
+  co_return co_await deliver(writer_.finish(), 0, limits_.reply_time);
 }
+
+Task<Result<>> ServerExchange::write(std::string_view piece) {
+  return deliver(writer_.write(piece), piece.size(), std::nullopt);
+}
+
+Task<Result<>> ServerExchange::finish() { return deliver(writer_.finish(), 0, std::nullopt); }
 
 Task<Result<>> ServerExchange::start(int status, Headers headers, std::optional<uint64_t> length) {
   CO_TRY(begin_response(status, std::move(headers), length));

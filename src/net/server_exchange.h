@@ -1,5 +1,6 @@
 #pragma once
 
+#include "net/client_wait.h"
 #include "net/fd_stream.h"
 #include "net/http_server.h"
 #include "net/message_reader.h"
@@ -15,7 +16,7 @@ class ServerExchange final : public Exchange {
   // `stream` is `socket`, wrapped and with what has been read ahead. An answer that begins while
   // `draining` is set is the connection's last.
   ServerExchange(Executor& executor, FdStream& socket, BufferedStream& stream,
-                 const ServerLimits& limits, const bool& draining);
+                 WaitingRoom::Guest& guest, const ServerLimits& limits, const bool& draining);
 
   // Reads the request, has it answered, and tells what is to become of the connection.
   Task<Next> run(const Handler& handler);
@@ -26,20 +27,24 @@ class ServerExchange final : public Exchange {
   Task<Result<std::string>> read_body(size_t limit) override;
   Task<Result<>> respond(Response response) override;
   Task<Result<>> start(int status, Headers headers, std::optional<uint64_t> length) override;
-  Task<Result<>> write(std::string_view piece) override { return writer_.write(piece); }
-  Task<Result<>> finish() override { return writer_.finish(); }
+  Task<Result<>> write(std::string_view piece) override;
+  Task<Result<>> finish() override;
   Task<Result<Stream*>> upgrade(int status, Headers headers) override;
   Task<> disconnected() override { return socket_.hung_up(executor_); }
 
  private:
   Task<Result<>> read_request();
   Task<Result<>> invite_body();
+  Task<Result<>> read_whole(ClientWait& wait, std::string& body, size_t limit);
+  // Waits for the client to take what `writing` sends, for which `bytes` are kept in memory.
+  Task<Result<>> deliver(Task<Result<>> writing, size_t bytes, std::optional<Duration> limit);
   Result<> begin_response(int status, Headers headers, std::optional<uint64_t> length);
   Task<Next> conclude();
 
   Executor& executor_;
   FdStream& socket_;
   BufferedStream& stream_;
+  WaitingRoom::Guest& guest_;
   const ServerLimits& limits_;
   const bool& draining_;
   MessageReader reader_;
@@ -49,6 +54,7 @@ class ServerExchange final : public Exchange {
   bool keep_alive_ = false;
   bool awaits_invitation_ = false;  // The client sends its body only after a 100.
   bool ends_by_close_ = false;
+  bool unread_ = false;  // The client was given up for not reading.
 };
 
 }  // namespace sandbar::net

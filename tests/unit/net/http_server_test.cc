@@ -169,7 +169,7 @@ TEST_F(HttpServerTest, GivesUpOnSilentClients) {
 }
 
 TEST_F(HttpServerTest, RefusesConnectionsPastItsLimit) {
-  const Server small = start({.connections = 1});
+  const Server small = start({.connections = 1, .grace_time = 1h});
   const StreamPtr first = dial(small.address);
   const Response refusal = ask(small.address, request("GET", "/"));
   EXPECT_EQ(refusal.status, 503);
