@@ -30,16 +30,17 @@ void note_message(CommandRun& run, JsonView message) {
 
 // Takes the whole Connect frames off the front of `bytes`.
 Result<> take_frames(CommandRun& run, std::string& bytes) {
-  while (bytes.size() >= kFrameHeadBytes) {
+  std::string_view rest = bytes;
+  while (rest.size() >= kFrameHeadBytes) {
     size_t length = 0;
-    for (const unsigned char byte : bytes.substr(1, 4)) length = length << 8U | byte;
+    for (const unsigned char byte : rest.substr(1, 4)) length = length << 8U | byte;
     if (length > kMostFrameBytes) return fail(Code::kTooLarge, "the agent sent too large a frame");
-    if (bytes.size() < kFrameHeadBytes + length) break;
-    TRY_ASSIGN(const Json message,
-               parse_json(std::string_view(bytes).substr(kFrameHeadBytes, length)));
+    if (rest.size() < kFrameHeadBytes + length) break;
+    TRY_ASSIGN(const Json message, parse_json(rest.substr(kFrameHeadBytes, length)));
     note_message(run, message);
-    bytes.erase(0, kFrameHeadBytes + length);
+    rest.remove_prefix(kFrameHeadBytes + length);
   }
+  bytes.erase(0, bytes.size() - rest.size());
   return {};
 }
 

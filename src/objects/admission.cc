@@ -11,6 +11,16 @@ namespace sandbar {
 namespace {
 
 constexpr size_t kMostAnnotationBytes = size_t{256} << 10U;
+// These lists are searched for each entry of another.
+constexpr size_t kMostPodContainers = 128;
+constexpr size_t kMostPodVolumes = 1024;
+constexpr size_t kMostClaimTemplates = 128;
+constexpr size_t kMostFinalizers = 128;
+
+Result<> check_length(JsonView holder, std::string_view path, std::string_view list, size_t most) {
+  if (holder[list].items().size() <= most) return {};
+  return fail(Code::kInvalid, "{}.{}: at most {} are allowed", path, list, most);
+}
 
 Result<> check_owners(JsonView owners) {
   int controllers = 0;
@@ -62,6 +72,7 @@ Result<> admit_metadata(Object& object, const Object* before) {
                 quote(object.ns()));
   }
   TRY(check_owners(object.metadata()["ownerReferences"]));
+  TRY(check_length(object.metadata(), "metadata", "finalizers", kMostFinalizers));
   TRY(check_finalizers(object, before));
   return admit_labels_and_annotations(object.metadata(), "metadata");
 }
@@ -194,6 +205,9 @@ Result<> admit_pod_spec(Json& spec, std::string_view path) {
   if (pod["terminationGracePeriodSeconds"].integer() < 0) {
     return fail(Code::kInvalid, "{}.terminationGracePeriodSeconds: cannot be negative", path);
   }
+  TRY(check_length(pod, path, "containers", kMostPodContainers));
+  TRY(check_length(pod, path, "initContainers", kMostPodContainers));
+  TRY(check_length(pod, path, "volumes", kMostPodVolumes));
   std::set<std::string_view> volumes;
   for (const JsonView volume : pod["volumes"].items()) {
     TRY(add_unique_name(volumes, volume, fmt::format("{}.volumes", path)));
@@ -229,6 +243,7 @@ Result<> admit(const Kind& kind, Object& object, const Object* before) {
     return admit_secret_or_config(object, before);
   }
   if (before != nullptr && before->spec().json() == object.spec().json()) return {};
+  TRY(check_length(object.spec(), "spec", "volumeClaimTemplates", kMostClaimTemplates));
   if (kind.group == "agents.kruise.io") return kruise::admit(kind, object, before);
   if (kind.group == "sandbox.opensandbox.io") return opensandbox::admit(kind, object, before);
   if (kind.group.ends_with("agents.x-k8s.io")) return agentsandbox::admit(kind, object, before);

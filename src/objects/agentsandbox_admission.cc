@@ -41,8 +41,8 @@ Result<> check_pod_blueprint(JsonView spec) {
       }
     }
   }
+  for (const JsonView volume : JsonView(pod)["volumes"].items()) names.erase(volume["name"].text());
   for (const std::string_view name : names) {
-    if (find_named(JsonView(pod)["volumes"], name).present()) continue;
     place_array(pod, {"volumes"}).emplace_back(JsonObject{{"name", name}});
   }
   return admit_pod_spec(pod, "spec.podTemplate.spec");

@@ -1,16 +1,24 @@
 #include "objects/selector.h"
 
+#include <algorithm>
+
 #include "objects/names.h"
 
 namespace sandbar {
 namespace {
 
-// No label's value has < or >, so a term keeps a bound among its values, as ">5".
-bool fits_value(std::string_view label, std::string_view wanted) {
-  if (!wanted.starts_with('<') && !wanted.starts_with('>')) return label == wanted;
+// Each is tried on every object.
+constexpr size_t kMostSelectorTerms = 256;
+
+// `wanted` is sorted. No label's value has < or >, so a term keeps a bound as its value: ">5".
+bool fits_values(std::string_view label, const std::vector<std::string>& wanted) {
+  const std::string_view first = wanted.front();
+  if (!first.starts_with('<') && !first.starts_with('>')) {
+    return std::ranges::binary_search(wanted, label);
+  }
   const auto number = parse_number<int64_t>(label);
-  const auto bound = parse_number<int64_t>(wanted.substr(1));
-  return number && (wanted.starts_with('<') ? number < bound : number > bound);
+  const auto bound = parse_number<int64_t>(first.substr(1));
+  return number && (first.starts_with('<') ? number < bound : number > bound);
 }
 
 }  // namespace
@@ -48,6 +56,7 @@ Result<Selector::Term> Selector::parse_term(std::string_view text) {
     if (rest.empty()) term.values.emplace_back();  // As for a label with an empty value.
   }
   if (term.values.empty() || !std::ranges::all_of(term.values, is_label_value)) return invalid();
+  std::ranges::sort(term.values);
   return term;
 }
 
@@ -62,6 +71,9 @@ Result<Selector> Selector::parse(std::string_view text) {
       in_set = text[at] == '(' || (in_set && text[at] != ')');
       continue;
     }
+    if (selector.terms_.size() == kMostSelectorTerms) {
+      return fail(Code::kInvalid, "a selector has at most {} terms", kMostSelectorTerms);
+    }
     TRY_ASSIGN(selector.terms_.emplace_back(), parse_term(text.substr(start, at - start)));
     start = at + 1;
   }
@@ -71,9 +83,8 @@ Result<Selector> Selector::parse(std::string_view text) {
 bool Selector::matches(JsonView labels) const {
   return std::ranges::all_of(terms_, [labels](const Term& term) {
     const JsonView value = labels[term.label];
-    const auto fits = [value](std::string_view wanted) { return fits_value(value.text(), wanted); };
     const bool found =
-        value.present() && (term.values.empty() || std::ranges::any_of(term.values, fits));
+        value.present() && (term.values.empty() || fits_values(value.text(), term.values));
     return found != term.negated;
   });
 }

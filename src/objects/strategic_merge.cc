@@ -12,6 +12,8 @@ constexpr std::string_view kPatchDirective = "$patch";
 constexpr std::string_view kRetainDirective = "$retainKeys";
 constexpr std::string_view kOrderDirective = "$setElementOrder/";
 constexpr std::string_view kDeleteDirective = "$deleteFromPrimitiveList/";
+// Each repeat of an entry goes through all that the earlier ones have built.
+constexpr size_t kMostRepeatedEntries = 16;
 
 // The field that tells a merged list's entries apart, or "" if they are plain values. A list's own
 // name settles it, since no two lists in a pod have one name and different rules.
@@ -109,9 +111,16 @@ void erase_entries(JsonArray& list, std::string_view key, const std::set<std::st
   list.erase(gone.begin(), gone.end());
 }
 
-Result<> merge_mapping(Json& target, JsonView patch);
+bool is_flat(JsonView entry) {
+  return std::ranges::none_of(entry.fields(),
+                              [](const auto& field) { return field.value().is_structured(); });
+}
 
-Result<> merge_list(JsonArray& list, const JsonArray& patch, std::string_view key) {
+// `repeats` counts the entries of the whole patch that name an earlier one and are not flat.
+Result<> merge_mapping(Json& target, JsonView patch, size_t& repeats);
+
+Result<> merge_list(JsonArray& list, const JsonArray& patch, std::string_view key,
+                    size_t& repeats) {
   JsonArray entries;
   std::set<std::string> deleted;
   bool replace = false;
@@ -137,17 +146,24 @@ Result<> merge_list(JsonArray& list, const JsonArray& patch, std::string_view ke
   erase_entries(list, key, deleted);
   const Positions before = positions_in(list, key);
   Positions present = before;
-  for (const JsonView entry : entries) {
+  const Positions wanted = positions_in(entries, key);
+  for (size_t at = 0; const JsonView entry : entries) {
     const auto [found, is_new] = present.emplace(identity_of(entry, key), list.size());
+    const bool repeated = wanted.at(found->first) != at++;
+    if (repeated && !is_flat(entry)) ++repeats;
+    if (repeats > kMostRepeatedEntries) {
+      return fail(Code::kInvalid, "a patch may repeat at most {} entries that hold lists or maps",
+                  kMostRepeatedEntries);
+    }
     if (is_new) {
       list.push_back(without_directives(entry));
     } else if (!key.empty()) {
-      if (auto merged = merge_mapping(list[found->second], entry); !merged) {
+      if (auto merged = merge_mapping(list[found->second], entry, repeats); !merged) {
         return merged.error().within(found->first);
       }
     }
   }
-  arrange(list, key, positions_in(entries, key), before);
+  arrange(list, key, wanted, before);
   return {};
 }
 
@@ -182,7 +198,7 @@ Result<> check_order(JsonView order, JsonView patch, std::string_view key) {
 }
 
 // Applies all that `patch` says of one field: its value, and the directives that name it.
-Result<> merge_field(JsonObject& fields, JsonView patch, std::string_view name) {
+Result<> merge_field(JsonObject& fields, JsonView patch, std::string_view name, size_t& repeats) {
   const auto key = merge_key_of(name);
   const JsonView order = patch[fmt::format("{}{}", kOrderDirective, name)];
   const JsonView deletions = patch[fmt::format("{}{}", kDeleteDirective, name)];
@@ -199,10 +215,10 @@ Result<> merge_field(JsonObject& fields, JsonView patch, std::string_view name) 
     erase_entries(field.get_array(), "", deleted);
   }
   if (field.is_object() && value.json().is_object()) {
-    TRY(merge_mapping(field, value));
+    TRY(merge_mapping(field, value, repeats));
   } else if (key && value.json().is_array()) {
     TRY(merge_list(field.is_array() ? field.get_array() : field.emplace_array(), value.items(),
-                   *key));
+                   *key, repeats));
   } else if (patch.fields().contains(name)) {
     field = without_directives(value);
   }
@@ -214,7 +230,7 @@ Result<> merge_field(JsonObject& fields, JsonView patch, std::string_view name) 
   return {};
 }
 
-Result<> merge_mapping(Json& target, JsonView patch) {
+Result<> merge_mapping(Json& target, JsonView patch, size_t& repeats) {
   if (const JsonView directive = patch[kPatchDirective]; directive.present()) {
     if (directive.text() != "replace" && directive.text() != "delete") {
       return fail(Code::kInvalid, "$patch must be replace or delete");
@@ -235,7 +251,8 @@ Result<> merge_mapping(Json& target, JsonView patch) {
       return fail(Code::kInvalid, "there is no directive {}", quote(name));
     }
     if (!done.insert(name).second) continue;
-    if (auto merged = merge_field(fields, patch, name); !merged) return merged.error().within(name);
+    if (auto merged = merge_field(fields, patch, name, repeats); !merged)
+      return merged.error().within(name);
   }
   return {};
 }
@@ -244,7 +261,8 @@ Result<> merge_mapping(Json& target, JsonView patch) {
 
 Result<> strategic_merge(Json& target, JsonView patch) {
   if (!patch.json().is_object()) return fail(Code::kInvalid, "a patch must be a mapping");
-  return merge_mapping(target, patch);
+  size_t repeats = 0;
+  return merge_mapping(target, patch, repeats);
 }
 
 }  // namespace sandbar

@@ -5,6 +5,7 @@
 #include "controllers/agentsandbox/blueprint.h"
 #include "objects/admission.h"
 #include "objects/agentsandbox.h"
+#include "objects/named_entries.h"
 #include "objects/patch.h"
 #include "objects/pod.h"
 
@@ -77,7 +78,22 @@ JsonView container_named(JsonView pod, std::string_view name) {
   return container.present() ? container : find_named(pod["initContainers"], name);
 }
 
-void set_variable(Json& pod, const std::string& target, JsonView variable) {
+// Where each variable first stands in a container's list.
+using EnvPlaces = std::map<std::string, size_t, std::less<>>;
+using EnvPlacesByContainer = std::map<std::string, EnvPlaces>;
+
+EnvPlaces& env_places(EnvPlacesByContainer& known, JsonView pod, const std::string& target) {
+  const auto [places, is_new] = known.try_emplace(target);
+  if (!is_new) return places->second;
+  for (size_t at = 0; const JsonView variable : container_named(pod, target)["env"].items()) {
+    places->second.emplace(variable["name"].text(), at++);
+  }
+  return places->second;
+}
+
+void set_variable(Json& pod, const std::string& target, JsonView variable,
+                  EnvPlacesByContainer& known) {
+  EnvPlaces& places = env_places(known, pod, target);
   const Json entry =
       JsonObject{{"name", variable["name"].text()}, {"value", variable["value"].text()}};
   for (const std::string_view list : {"containers", "initContainers"}) {
@@ -86,9 +102,8 @@ void set_variable(Json& pod, const std::string& target, JsonView variable) {
       if (JsonView(container)["name"].text() != target) continue;
       JsonArray& env = place_array(container, {"env"});
       // In its place, since later variables may refer to it.
-      auto* held = std::ranges::find(env, variable["name"].text(),
-                                     [](JsonView one) { return one["name"].text(); });
-      (held == env.end() ? env.emplace_back(nullptr) : *held) = entry;
+      const size_t at = places.emplace(variable["name"].text(), env.size()).first->second;
+      (at < env.size() ? env[at] : env.emplace_back(nullptr)) = entry;
     }
   }
 }
@@ -98,6 +113,7 @@ Checked<> add_env(Json& pod, JsonView variables, std::string_view policy) {
   if (policy != "Allowed" && policy != "Overrides") {
     return bad_env("environment variable injection is not allowed by the template policy");
   }
+  EnvPlacesByContainer known;
   for (const JsonView variable : variables.items()) {
     const std::string_view name = variable["name"].text();
     const std::string target(target_of(variable, pod));
@@ -117,13 +133,13 @@ Checked<> add_env(Json& pod, JsonView variables, std::string_view policy) {
                       "Allowed could not protect",
                       quote(target)));
     }
-    if (policy == "Allowed" && find_named(container["env"], name).present()) {
+    if (policy == "Allowed" && env_places(known, pod, target).contains(name)) {
       return bad_env(
           fmt::format("environment variable override is not allowed by the template "
                       "policy for variable {}",
                       quote(name)));
     }
-    set_variable(pod, target, variable);
+    set_variable(pod, target, variable, known);
   }
   return {};
 }
@@ -263,9 +279,10 @@ Object sign_over(Object member, const Object& claim, const Object& cold) {
             cold.metadata()["annotations"][kTraceAnnotation]);
 
   JsonArray handed;
+  EnvPlacesByContainer known;
   Json& pod = place(member.json(), {"spec", "podTemplate", "spec"});
   for (const JsonView variable : claim.spec()["env"].items()) {
-    set_variable(pod, std::string(target_of(variable, pod)), variable);
+    set_variable(pod, std::string(target_of(variable, pod)), variable, known);
     handed.push_back(variable["name"].json());
   }
   if (!handed.empty()) member.set_annotation(kHandedEnvAnnotation, to_json(handed));
@@ -279,8 +296,10 @@ std::string_view edited_too_late(const Object& claim, const Object& sandbox) {
   for (const JsonView variable : claim.spec()["env"].items()) {
     asked[{target_of(variable, pod), variable["name"].text()}] = variable["value"].text();
   }
+  std::map<std::string_view, NamedEntries> envs;  // By container.
   for (const auto& [where, value] : asked) {
-    const JsonView given = find_named(container_named(pod, where.first)["env"], where.second);
+    const JsonView env = container_named(pod, where.first)["env"];
+    const JsonView given = envs.try_emplace(where.first, env).first->second[where.second];
     if (!given.present() || given["value"].text() != value) return "spec.env";
   }
   const JsonArray& volumes = sandbox.spec()["volumeClaimTemplates"].items();

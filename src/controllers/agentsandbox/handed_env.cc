@@ -3,6 +3,7 @@
 #include "controllers/agent.h"
 #include "controllers/agentsandbox/children.h"
 #include "objects/agentsandbox.h"
+#include "objects/named_entries.h"
 #include "objects/patch.h"
 
 namespace sandbar::agentsandbox {
@@ -14,9 +15,11 @@ JsonObject variables_lacking(const Object& sandbox, JsonView running) {
   if (!names) return lacking;
   const JsonView wanted =
       find_named(sandbox.spec()["podTemplate"]["spec"]["containers"], running["name"].text());
+  const NamedEntries wanted_env(wanted["env"]);
+  const NamedEntries running_env(running["env"]);
   for (const JsonView name : JsonView(*names).items()) {
-    const JsonView variable = find_named(wanted["env"], name.text());
-    const JsonView present = find_named(running["env"], name.text());
+    const JsonView variable = wanted_env[name.text()];
+    const JsonView present = running_env[name.text()];
     const bool has_it = present.present() && !present["valueFrom"].present() &&
                         present["value"].text() == variable["value"].text();
     if (variable.present() && !has_it) lacking[name.text()] = variable["value"].text();

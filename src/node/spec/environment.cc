@@ -13,6 +13,10 @@ Error too_much_text() {
   return fail(Code::kTooLarge, "variables and arguments may hold {} bytes", kMostEnvBytes);
 }
 
+Error not_found(const Kind& kind, std::string_view name) {
+  return fail(Code::kNotFound, "{} {} was not found", kind.name, quote(name));
+}
+
 // Nothing for a key that is missing and optional.
 Result<std::optional<std::string>> value_from(JsonView source, const Object& pod,
                                               std::string_view ip, const Lookup& lookup) {
@@ -24,9 +28,16 @@ Result<std::optional<std::string>> value_from(JsonView source, const Object& pod
   const Kind& kind = secret ? kinds::secret() : kinds::config_map();
   const JsonView reference = source[secret ? "secretKeyRef" : "configMapKeyRef"];
   const bool optional = reference["optional"].flag();
-  TRY_ASSIGN(const StringMap entries, entries_of(lookup, kind, reference["name"].text(), optional));
-  const auto entry = entries.find(reference["key"].text());
-  if (entry != entries.end()) return std::optional(entry->second);
+  const ObjectPtr object = lookup(kind, reference["name"].text());
+  if (!object && !optional) return not_found(kind, reference["name"].text());
+  // This entry alone: there may be a variable for each of thousands.
+  const JsonView entries = object ? JsonView(object->json()) : JsonView();
+  const std::string_view key = reference["key"].text();
+  if (const JsonView encoded = entries[secret ? "data" : "binaryData"][key]; encoded.present()) {
+    TRY_ASSIGN(std::string value, from_base64(encoded.text()));
+    return std::optional(std::move(value));
+  }
+  if (entries["data"][key].present()) return std::optional(entries["data"][key].string());
   if (optional) return std::optional<std::string>();
   return fail(Code::kNotFound, "{} {} has no key {}", kind.name, quote(reference["name"].text()),
               quote(reference["key"].text()));
@@ -83,7 +94,7 @@ Result<StringMap> entries_of(const Lookup& lookup, const Kind& kind, std::string
                              bool optional) {
   const ObjectPtr object = lookup(kind, name);
   if (!object && optional) return StringMap();
-  if (!object) return fail(Code::kNotFound, "{} {} was not found", kind.name, quote(name));
+  if (!object) return not_found(kind, name);
   const bool secret = &kind == &kinds::secret();
   StringMap entries = secret ? StringMap() : (*object)["data"].string_map();
   for (const auto& [key, text] : (*object)[secret ? "data" : "binaryData"].string_map()) {

@@ -101,7 +101,7 @@ class EmbeddedStore final : public Store {
     const auto read_row = [this](std::string_view resource, std::string_view text) -> Result<> {
       TRY_ASSIGN(const Kind* kind, kinds::named(resource));
       TRY_ASSIGN(Json json, parse_json(text));
-      remember(*kind, std::make_shared<Object>(std::move(json)));
+      remember(*kind, std::make_shared<Object>(std::move(json)), text.size());
       return {};
     };
     TRY_ASSIGN(version_, database_->load(read_row));
@@ -142,6 +142,10 @@ class EmbeddedStore final : public Store {
     CO_TRY(check(kind, object, nullptr));
     if (tables_[&kind].objects.contains(object.key())) {
       co_return fail(Code::kAlreadyExists, "{} already exists", describe(kind, object.name()));
+    }
+    if (bytes_ >= hooks_.most_bytes) {
+      co_return fail(Code::kNoSpace, "the store is at its limit of {} MiB of objects",
+                     hooks_.most_bytes >> 20U);
     }
     if (&kind == &kinds::pod()) place(object.json(), {"status", "phase"}) = "Pending";
     co_return commit(kind, std::move(object));
@@ -206,6 +210,7 @@ class EmbeddedStore final : public Store {
   };
   struct Table {
     std::map<Key, ObjectPtr> objects;
+    std::map<Key, size_t> sizes;
     std::map<uint64_t, std::shared_ptr<Watch>> watchers;
   };
   using Place = std::pair<const Kind*, Key>;
@@ -282,10 +287,10 @@ class EmbeddedStore final : public Store {
     const Key key = object.key();
     const bool removal = may_go(object);
     place(object.json(), {"metadata", "resourceVersion"}) = std::to_string(version_ + 1);
+    const std::string text = removal ? "" : to_json(object.json());
     if (removal) {
       TRY(database_->erase(kind.resource(), key, version_ + 1));
     } else {
-      const std::string text = to_json(object.json());
       if (text.size() > kMostObjectBytes) {
         return fail(Code::kTooLarge, "{} is larger than 1.5 MiB", describe(kind, key.name));
       }
@@ -301,7 +306,7 @@ class EmbeddedStore final : public Store {
     ObjectPtr written = std::make_shared<Object>(std::move(object));
     const ObjectPtr previous = forget(kind, key);
     if (!removal) {
-      remember(kind, written);
+      remember(kind, written, text.size());
     } else if (dependents_.contains(written->uid())) {
       collector_.add({"uid", std::string(written->uid())});
     }
@@ -315,8 +320,10 @@ class EmbeddedStore final : public Store {
     return written;
   }
 
-  void remember(const Kind& kind, const ObjectPtr& object) {
+  void remember(const Kind& kind, const ObjectPtr& object, size_t size) {
     tables_[&kind].objects[object->key()] = object;
+    tables_[&kind].sizes[object->key()] = size;
+    bytes_ += size;
     if (awaits_dependents(*object)) {
       awaiting_.emplace(object->uid(), Place(&kind, object->key()));
       collector_.add({"uid", std::string(object->uid())});
@@ -334,6 +341,7 @@ class EmbeddedStore final : public Store {
   ObjectPtr forget(const Kind& kind, const Key& key) {
     const auto entry = tables_[&kind].objects.extract(key);
     if (!entry) return nullptr;
+    bytes_ -= tables_[&kind].sizes.extract(key).mapped();
     live_uids_.erase(std::string(entry.mapped()->uid()));
     awaiting_.erase(std::string(entry.mapped()->uid()));
     for (const JsonView owner : entry.mapped()->metadata()["ownerReferences"].items()) {
@@ -403,6 +411,7 @@ class EmbeddedStore final : public Store {
   std::unique_ptr<Database> database_;
   StoreHooks hooks_;
   uint64_t version_ = 0;
+  size_t bytes_ = 0;
   uint64_t next_watcher_ = 0;
   std::map<const Kind*, Table> tables_;
   std::set<std::string, std::less<>> live_uids_;

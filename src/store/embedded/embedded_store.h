@@ -16,6 +16,8 @@ struct StoreHooks {
   std::function<Result<>(const Kind&, Object&)> convert = to_stored_version;
   // Has the last word on a new or changed spec, after the kind's own rules. `before` may be null.
   std::function<Result<>(const Kind&, const Object&, const Object* before)> admit;
+  // Of all objects, as JSON. Past it none is created, but those that exist can change and end.
+  size_t most_bytes = size_t{2} << 30U;
 };
 
 // The Store for one machine: objects in memory, each write made durable in SQLite before it shows.

@@ -113,6 +113,19 @@ TEST_F(Embedded, RefusesWhatItCouldNotReadBack) {
   EXPECT_TRUE(fails(create(deep), Code::kInvalid, "nested deeper"));
 }
 
+TEST_F(Embedded, CreatesNothingPastItsSizeUntilSomethingIsRemoved) {
+  reopen();
+  Object large = config("large");
+  place(large.json(), {"data", "a"}) = std::string(size_t{1} << 20U, 'x');
+  const ObjectPtr stored = create(large).value();
+  reopen({.most_bytes = size_t{1} << 20U});
+  EXPECT_TRUE(fails(create(config("small")), Code::kNoSpace, "limit of 1 MiB"));
+  const Json patch = json(R"({"data": {"b": "c"}})");
+  EXPECT_TRUE(succeeds(executor.finish(store->patch(kinds::config_map(), stored->key(), patch))));
+  EXPECT_TRUE(succeeds(remove(stored)));
+  EXPECT_TRUE(succeeds(create(config("small"))));
+}
+
 TEST_F(Embedded, ConvertsOtherVersionsAndLetsItsHostRefuse) {
   const Object older = with(config("a"), "apiVersion: v0");
   reopen();
