@@ -25,6 +25,7 @@ Task<> reply(net::Exchange& exchange, net::Response response) {
 Task<> reply(net::Exchange& exchange, int status, std::string json) {
   net::Response response{.status = status, .body = std::move(json)};
   if (!response.body.empty()) response.headers.add("Content-Type", "application/json");
+  if (status == 429 || status == 503) response.headers.add("Retry-After", "1");
   return reply(exchange, std::move(response));
 }
 

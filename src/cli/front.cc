@@ -14,12 +14,21 @@ namespace {
 // Clients beyond those that the breakers count: idle ones, and those of the API.
 constexpr size_t kSpareClients = 1024;
 
+size_t most_descriptors() {
+  rlimit descriptors{};
+  return ::getrlimit(RLIMIT_NOFILE, &descriptors) == 0 ? descriptors.rlim_cur : SIZE_MAX;
+}
+
 // A request for a sandbox takes two descriptors. A breaker that they ran out before would be none.
 gateway::Limits within_descriptors(gateway::Limits limits) {
-  rlimit descriptors{};
-  if (::getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return limits;
-  limits.requests = std::min<size_t>(limits.requests, descriptors.rlim_cur / 5 * 2);
+  limits.requests = std::min(limits.requests, most_descriptors() / 5 * 2);
   return limits;
+}
+
+// With the connections to sandboxes, they leave a tenth of the descriptors for all other work.
+size_t most_clients(const gateway::Limits& limits) {
+  return std::min(std::max(net::ServerLimits().connections, limits.requests + kSpareClients),
+                  most_descriptors() / 2);
 }
 
 Task<> refuse_with(net::Exchange& exchange, int status, std::string_view message) {
@@ -44,7 +53,8 @@ struct Front::Parts {
         limits(within_descriptors(options.limits)),
         keys(options.api.admin_key, options.api.check_keys),
         router(context.executor, keys,
-               options.api.kruise_everywhere ? manager::Manner::kKruise : manager::Manner::kE2b),
+               options.api.kruise_everywhere ? manager::Manner::kKruise : manager::Manner::kE2b,
+               std::min(manager::Router::kMostRequests, most_clients(limits) / 2)),
         gateway(context.executor, context.pods, context.connections, limits) {}
   ~Parts() {
     while (!kept.empty()) kept.pop_back();  // A part may use those made before it.
@@ -111,9 +121,7 @@ Task<> Front::serve_router(net::Exchange& exchange) {
 }
 
 net::ServerLimits Front::server_limits() const {
-  net::ServerLimits limits;
-  limits.connections = std::max(limits.connections, parts_->limits.requests + kSpareClients);
-  return limits;
+  return {.connections = most_clients(parts_->limits)};
 }
 
 }  // namespace sandbar::cli

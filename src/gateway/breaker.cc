@@ -2,34 +2,20 @@
 
 namespace sandbar::gateway {
 
-Breaker::Breaker(std::string name, size_t limit)
-    : name_(std::move(name)),
-      limit_(limit),
-      use_("sandbar_gateway_in_use", "What each circuit breaker counts now", {{"breaker", name_}}),
+Breaker::Breaker(const std::string& name, size_t limit)
+    : shares_(limit, name, [this] { use_.set(static_cast<double>(shares_.used())); }),
+      use_("sandbar_gateway_in_use", "What each circuit breaker counts now", {{"breaker", name}}),
       refusals_("sandbar_gateway_refusals_total", "Requests that a circuit breaker refused",
-                {{"breaker", name_}}) {}
-
-Result<Subscription> Breaker::enter() {
-  if (used_ >= limit_) return refuse("The gateway is at its limit");
-  use_.set(static_cast<double>(++used_));
-  return Subscription([this] { use_.set(static_cast<double>(--used_)); });
-}
+                {{"breaker", name}}) {}
 
 Result<Subscription> Breaker::enter(const std::string& peer) {
-  if (used_ >= limit_) return refuse("The gateway is at its limit");
-  const auto own = by_peer_.try_emplace(peer, 0).first;
-  if (own->second >= limit_ - used_) return refuse("The sandbox has used its share");
-  ++own->second;
-  use_.set(static_cast<double>(++used_));
-  return Subscription([this, own] {
-    use_.set(static_cast<double>(--used_));
-    if (--own->second == 0) by_peer_.erase(own);
-  });
-}
-
-Error Breaker::refuse(std::string_view whose) const {
+  Result<Subscription> share = shares_.enter(peer);
+  if (share) return share;
   refusals_.add();
-  return fail(Code::kExhausted, "{} of {} {}", whose, limit_, name_);
+  const bool full = shares_.used() == shares_.limit();
+  return fail(Code::kExhausted, "{} of {} {}",
+              full ? "The gateway is at its limit" : "The sandbox has used its share",
+              shares_.limit(), shares_.what());
 }
 
 }  // namespace sandbar::gateway

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <map>
 #include <string>
 
 #include "base/error.h"
 #include "base/executor.h"
 #include "base/metrics.h"
+#include "base/shares.h"
 
 namespace sandbar::gateway {
 
@@ -16,23 +16,18 @@ struct Limits {
   size_t retries = 64;         // Those of them that are on their second try.
 };
 
-// Bounds how much of one thing is in use at once, and refuses at once past that.
+// Shares of one thing among sandboxes, with its metrics.
 class Breaker {
  public:
-  Breaker(std::string name, size_t limit);
+  Breaker(const std::string& name, size_t limit);
 
   // One unit, for as long as the result lives. Both fail with kExhausted.
-  Result<Subscription> enter();
+  Result<Subscription> enter() { return enter(""); }
   // A peer gets no more than it leaves free, so that stalled ones cannot starve the rest.
   Result<Subscription> enter(const std::string& peer);
 
  private:
-  Error refuse(std::string_view whose) const;
-
-  std::string name_;
-  size_t limit_;
-  size_t used_ = 0;
-  std::map<std::string, size_t, std::less<>> by_peer_;
+  Shares shares_;
   metrics::Gauge use_;
   metrics::Counter refusals_;
 };

@@ -16,6 +16,22 @@ using opensandbox::Member;
 constexpr Duration kLongestBatchWait = 30s;
 constexpr Duration kExecutorSilence = 30s;
 constexpr uint64_t kMostOutputBytes = uint64_t{128} << 20U;
+constexpr size_t kMostBatchesOfATeam = 1'000;
+constexpr int64_t kMostMembersOfATeam = 20'000;
+
+Result<> check_room_for_batch(const Object& batch, const Cache& batches) {
+  size_t count = 1;
+  int64_t members = batch.spec()["replicas"].integer();
+  for (auto one = batches.all().lower_bound({std::string(batch.ns()), ""});
+       one != batches.all().end() && one->first.ns == batch.ns(); ++one) {
+    if (one->first.name == batch.name()) return {};  // A repeat, which is to be told of that.
+    ++count;
+    members += one->second->spec()["replicas"].integer();
+  }
+  if (count <= kMostBatchesOfATeam && members <= kMostMembersOfATeam) return {};
+  return fail(Code::kExhausted, "a team has at most {} batches, with {} members in all",
+              kMostBatchesOfATeam, kMostMembersOfATeam);
+}
 
 Result<std::string> namespace_in(const Request& request) {
   std::string ns = request.head().parameter("namespace").value_or(request.principal.team);
@@ -154,6 +170,7 @@ Task<Reply> BatchApi::create(Request& request) {
   CO_TRY(options_.has_room());
   CO_TRY_ASSIGN(Object batch, co_await make_batch(request, std::move(wanted)));
   batch.set_annotation(kBatchOwnerAnnotation, request.principal.key_id);
+  CO_TRY(check_room_for_batch(batch, members_.batches()));
   CO_TRY(opensandbox::check_batch(batch));
   CO_TRY_ASSIGN(const ObjectPtr made, co_await members_.batches().create(std::move(batch)));
   co_return net::json_response(201, view_of(made));

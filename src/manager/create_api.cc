@@ -74,17 +74,12 @@ Task<Result<ObjectPtr>> CreateApi::make(const Request& request, NewSandbox wante
     CO_TRY(co_await volumes_.add_mounts(wanted.order, mounts.json()));
   }
   CO_TRY(check_auto_pause(context_, wanted.order));
-  if (creating_ >= kMostCreatesAtOnce) {
-    co_return fail(Code::kExhausted, "{} sandboxes are being made already, which is the limit",
-                   kMostCreatesAtOnce);
-  }
+  CO_TRY_ASSIGN(const Subscription counted, creating_.enter(request.principal.team));
   if (sandboxes_.all().size() >= kMostSandboxes) {
     co_return fail(Code::kExhausted, "there are {} sandboxes already, which is the limit",
                    kMostSandboxes);
   }
   CO_TRY(has_room_());
-  ++creating_;
-  const Subscription counted([this] { --creating_; });
   CO_TRY(co_await await_image(context_, wanted));
   co_return co_await allocator_.claim(std::move(wanted.order));
 }

@@ -19,7 +19,7 @@ using RoomCheck = std::function<Result<>()>;
 class CreateApi {
  public:
   static constexpr size_t kMostSandboxes = 20'000;
-  static constexpr size_t kMostCreatesAtOnce = 2'000;
+  static constexpr size_t kMostCreatesAtOnce = 4'000;  // Shared among teams.
 
   CreateApi(const Context& context, const Options& options, const Templates& templates,
             kruise::Allocator& allocator, RoomCheck has_room, Router& router);
@@ -45,7 +45,7 @@ class CreateApi {
   Replays replays_;
   TeamPools team_pools_;
   Volumes volumes_;
-  size_t creating_ = 0;
+  Shares creating_{kMostCreatesAtOnce, "creates under way"};
 };
 
 }  // namespace sandbar::manager

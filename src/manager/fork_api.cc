@@ -95,6 +95,8 @@ Task<Reply> ForkApi::fork(Request& request) {
     co_return fail(Code::kExhausted, "that would be more than {} sandboxes, which is the limit",
                    CreateApi::kMostSandboxes);
   }
+  CO_TRY_ASSIGN(const Subscription counted,
+                cloning_.enter(request.principal.team, static_cast<size_t>(count)));
   CO_TRY(has_room_());
 
   kruise::CheckpointOrder wanted{.ttl = std::string(kForkCheckpointTtl)};

@@ -28,6 +28,7 @@ class ForkApi {
   RoomCheck has_room_;
   SandboxViews views_;
   kruise::CheckpointClient checkpoints_;
+  Shares cloning_{CreateApi::kMostCreatesAtOnce, "clones under way"};
 };
 
 }  // namespace sandbar::manager

@@ -122,6 +122,7 @@ Task<Reply> HistoryApi::metrics(Request& request) {
   CO_TRY_ASSIGN(const int64_t end, count_parameter(request, "end", INT64_MAX));
   if (start > end) co_return fail(Code::kInvalid, "start: must not be after end");
   CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_live(request));
+  CO_TRY_ASSIGN(const Subscription counted, reports_.enter(request.principal.team));
   CO_TRY_ASSIGN(const Json report,
                 co_await ask_agent(sandbox, std::string(history_protocol::kSamplesPath)));
   JsonArray chosen;
@@ -141,6 +142,7 @@ Task<Reply> HistoryApi::latest_metrics(Request& request) {
   if (ids.empty() || ids.size() > kMostSandboxesAsked) {
     co_return fail(Code::kInvalid, "sandbox_ids: must list 1 to {} ids", kMostSandboxesAsked);
   }
+  CO_TRY_ASSIGN(const Subscription counted, samples_.enter(request.principal.team, ids.size()));
   JsonObject metrics;
   Signal done(context_.executor);
   TaskGroup asking;
@@ -165,6 +167,7 @@ Task<> HistoryApi::add_latest(const Request& request, std::string id, JsonObject
 Task<Reply> HistoryApi::logs(bool v2, Request& request) {
   CO_TRY_ASSIGN(const HistoryQuery query, read_history_query(request, v2));
   CO_TRY_ASSIGN(const ObjectPtr sandbox, co_await find_live(request));
+  CO_TRY_ASSIGN(const Subscription counted, reports_.enter(request.principal.team));
   const Result<Json> report =
       co_await ask_agent(sandbox, std::string(history_protocol::kJournalPath));
   if (!report && !report.failed_with(Code::kUnsupported)) co_return report.error();

@@ -10,6 +10,9 @@ class HistoryApi {
  public:
   static constexpr size_t kMostSandboxesAsked = 100;
   static constexpr Duration kReportTime = 5s;
+  // Both are shared among teams. An agent may dawdle over each, and a report may take 1 MiB.
+  static constexpr size_t kMostReportsAtOnce = 256;
+  static constexpr size_t kMostSamplesAtOnce = 2'000;
 
   HistoryApi(const Context& context, kruise::Directory& directory, Router& router);
 
@@ -25,6 +28,8 @@ class HistoryApi {
 
   Context context_;
   kruise::Directory& directory_;
+  Shares reports_{kMostReportsAtOnce, "requests for metrics and logs"};
+  Shares samples_{kMostSamplesAtOnce, "sandboxes being asked for a sample"};
 };
 
 }  // namespace sandbar::manager

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "base/async.h"
+#include "manager/list_reply.h"
 #include "objects/agentsandbox.h"
 #include "objects/patch.h"
 
@@ -10,6 +11,14 @@ namespace sandbar::manager {
 namespace {
 
 constexpr int kMostApplyAttempts = 8;
+
+// About what a value takes in memory.
+size_t footprint_of(JsonView value) {
+  size_t bytes = sizeof(Json) + value.text().size();
+  for (const auto& [name, field] : value.fields()) bytes += name.size() + footprint_of(field);
+  for (const Json& item : value.items()) bytes += footprint_of(item);
+  return bytes;
+}
 
 // The changes to a kind that one client has yet to be sent.
 class Feed {
@@ -19,7 +28,7 @@ class Feed {
     Watcher watcher;
     watcher.replaced = [this](const Listing& listing) {
       for (const ObjectPtr& object : listing.items) add("ADDED", object);
-      allowance_ = unsent_.size() + ObjectApi::kMostUnsentEvents;
+      listed_ = true;
     };
     watcher.written = std::bind_front(&Feed::add, this, "MODIFIED");
     watcher.removed = std::bind_front(&Feed::add, this, "DELETED");
@@ -31,11 +40,7 @@ class Feed {
     for (;;) {
       while (unsent_.empty() && !overflowed_) co_await grew_.wait();
       if (unsent_.empty()) break;
-      const auto [type, object] = unsent_.front();
-      unsent_.pop_front();
-      CO_TRY_ASSIGN(const Object shown, version_.show(*object));
-      const std::string line =
-          fmt::format("{{\"type\":\"{}\",\"object\":{}}}\n", type, to_json(shown.json()));
+      CO_TRY_ASSIGN(const std::string line, take_line());
       CO_TRY(co_await exchange.write(line));
     }
     CO_TRY(co_await exchange.write(
@@ -44,17 +49,38 @@ class Feed {
   }
 
  private:
+  struct Event {
+    std::string_view type;
+    ObjectPtr object;
+    size_t bytes = 0;  // None for one of the first listing, which is not the client's lag.
+  };
+
   void add(std::string_view type, const ObjectPtr& object) {
     if (overflowed_ || !options_.selects(*object)) return;
-    unsent_.emplace_back(type, object);
-    overflowed_ = unsent_.size() > allowance_;
+    unsent_.push_back({type, object, listed_ ? footprint_of(object->json()) : 0});
+    lag_events_ += listed_ ? 1 : 0;
+    lag_bytes_ += unsent_.back().bytes;
+    overflowed_ =
+        lag_events_ > ObjectApi::kMostUnsentEvents || lag_bytes_ > ObjectApi::kMostUnsentBytes;
+    if (overflowed_) unsent_.clear();  // Its client must begin anew, and may never read.
     grew_.notify();
+  }
+
+  Result<std::string> take_line() {
+    const Event event = std::move(unsent_.front());
+    unsent_.pop_front();
+    lag_events_ -= event.bytes > 0 ? 1 : 0;
+    lag_bytes_ -= event.bytes;
+    TRY_ASSIGN(const Object shown, version_.show(*event.object));
+    return fmt::format("{{\"type\":\"{}\",\"object\":{}}}\n", event.type, to_json(shown.json()));
   }
 
   KindVersion version_;
   ListOptions options_;
-  std::deque<std::pair<std::string_view, ObjectPtr>> unsent_;
-  size_t allowance_ = SIZE_MAX;
+  std::deque<Event> unsent_;
+  size_t lag_events_ = 0;
+  size_t lag_bytes_ = 0;
+  bool listed_ = false;
   bool overflowed_ = false;
   Signal grew_;
   Subscription watching_;
@@ -157,17 +183,16 @@ Task<Reply> ObjectApi::list(Request& request) {
     co_return co_await watch(request, version, std::move(options));
   }
   CO_TRY_ASSIGN(const Listing listing, co_await store_.list(*version.kind, std::move(options)));
-  JsonArray items;
+  ListReply reply(executor_, request.exchange, {}, R"({"apiVersion":"v1","kind":"List","items":[)");
   for (const ObjectPtr& object : listing.items) {
-    CO_TRY_ASSIGN(Object shown, version.show(*object));
-    items.push_back(std::move(shown.json()));
+    CO_TRY_ASSIGN(const Object shown, version.show(*object));
+    CO_TRY(co_await reply.add(shown.json()));
   }
-  Json reply = JsonObject{{"apiVersion", "v1"}, {"kind", "List"}};
-  place(reply, {"items"}) = std::move(items);
-  co_return net::json_response(200, reply);
+  co_return co_await reply.end("]}");
 }
 
 Task<Reply> ObjectApi::watch(Request& request, KindVersion version, ListOptions options) {
+  CO_TRY_ASSIGN(const Subscription counted, watches_.enter(""));
   Feed feed(executor_, store_, version, std::move(options));
   net::Headers headers;
   headers.set("Content-Type", "application/x-ndjson");

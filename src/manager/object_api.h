@@ -9,8 +9,10 @@ namespace sandbar::manager {
 // The routes behind `sandbar apply`, `get` and `delete`, for the admin alone.
 class ObjectApi {
  public:
-  // A watcher that falls further behind than this is told so and dropped.
+  static constexpr size_t kMostWatches = 1'024;
+  // A watcher that falls further behind than either is told so and dropped.
   static constexpr size_t kMostUnsentEvents = 10'000;
+  static constexpr size_t kMostUnsentBytes = size_t{64} << 20U;
 
   ObjectApi(Executor& executor, Store& store, Router& router);
 
@@ -24,6 +26,7 @@ class ObjectApi {
 
   Executor& executor_;
   Store& store_;
+  Shares watches_{kMostWatches, "watches"};
 };
 
 }  // namespace sandbar::manager

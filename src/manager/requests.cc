@@ -113,11 +113,15 @@ Result<StringMap> read_metadata_filter(std::string_view value) {
   return pairs;
 }
 
-Result<Position> read_token(std::string_view token) {
-  const auto [started, id] = cut(token, '_');
-  const auto micros = parse_number<int64_t>(started);
+// "[<counted>.]<started>_<id>"
+Result<> read_token(ListQuery& query, std::string_view token) {
+  const auto [numbers, id] = cut(token, '_');
+  const auto [first, second] = cut(numbers, '.');
+  const auto micros = parse_number<int64_t>(second.empty() ? first : second);
   if (!micros || id.empty()) return fail(Code::kInvalid, "it is not from an X-Next-Token header");
-  return Position{Time(Duration(*micros)), std::string(id)};
+  query.after = Position{Time(Duration(*micros)), std::string(id)};
+  if (!second.empty()) query.counted = parse_number<size_t>(first);
+  return {};
 }
 
 Result<> read_list_parameter(ListQuery& query, std::string_view name, const std::string& value,
@@ -143,7 +147,7 @@ Result<> read_list_parameter(ListQuery& query, std::string_view name, const std:
     query.limit = parse_number<size_t>(value).value_or(0);
     if (query.limit < 1 || query.limit > 100) return fail(Code::kInvalid, "must be from 1 to 100");
   } else if (name == "nextToken") {
-    TRY_ASSIGN(query.after, read_token(value));
+    TRY(read_token(query, value));
   } else if (manner == Manner::kKruise) {
     query.metadata.emplace(name, value);
   } else {

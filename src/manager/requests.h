@@ -54,6 +54,7 @@ struct ListQuery {
   bool newest_first = true;
   size_t limit = 100;
   std::optional<Position> after;
+  std::optional<size_t> counted;  // The running ones, as the first page found them.
 };
 
 Result<ListQuery> read_list_query(const net::RequestHead& request, Manner manner);

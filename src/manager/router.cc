@@ -11,9 +11,8 @@ constexpr Duration kLongWait = 30s;
 
 // The segments at the pattern's stars, if the path has its shape.
 std::optional<std::vector<std::string>> match_path(std::string_view pattern,
-                                                   std::string_view path) {
+                                                   const std::vector<std::string_view>& actual) {
   const auto wanted = split(pattern, '/');
-  const auto actual = split(path, '/');
   if (wanted.size() != actual.size()) return std::nullopt;
   std::vector<std::string> arguments;
   for (size_t at = 0; at < wanted.size(); ++at) {
@@ -26,6 +25,22 @@ std::optional<std::vector<std::string>> match_path(std::string_view pattern,
     }
   }
   return arguments;
+}
+
+Result<Json> parse_request_body(std::string_view text) {
+  if (trim(text).empty()) return Json(JsonObject());
+  TRY_ASSIGN(Json body, parse_json(text));
+  if (!body.is_object()) return fail(Code::kInvalid, "the request's body must be a JSON object");
+  return body;
+}
+
+Reply refuse_body(const Request& request, const Error& error) {
+  if (error.code == Code::kTooLarge) {
+    return fail(Code::kTooLarge, "the request's body is too large: the limit is {} MiB",
+                Router::kMostBodyBytes >> 20U);
+  }
+  if (error.code == Code::kTimeout) return refusal(request, 408, error.message);
+  return Error{error.code == Code::kExhausted ? error.code : Code::kInvalid, error.message};
 }
 
 }  // namespace
@@ -55,8 +70,11 @@ void Router::Meter::record(int status, Duration taken) {
   counter->second.add();
 }
 
-Router::Router(Executor& executor, KeyRing& keys, Manner bare_paths)
-    : executor_(executor), keys_(keys), bare_paths_(bare_paths) {}
+Router::Router(Executor& executor, KeyRing& keys, Manner bare_paths, size_t most_requests)
+    : executor_(executor),
+      keys_(keys),
+      bare_paths_(bare_paths),
+      requests_(most_requests, "requests under way") {}
 
 void Router::add(Route route) {
   const auto position = route.applies ? routes_.begin() : routes_.end();
@@ -77,6 +95,7 @@ Task<> Router::serve(net::Exchange& exchange, bool secure) {
   request.manner = request.prefixed ? Manner::kKruise : bare_paths_;
   Meter* meter = &unrouted_;
   Reply reply = co_await dispatch(request, meter);
+  request.body = nullptr;  // It is no longer counted, and the client may be slow to read.
   if (!reply) {
     const Error error = reply.error();
     if (error.code == Code::kInternal || error.code == Code::kTimeout) {
@@ -101,7 +120,7 @@ Task<Reply> Router::dispatch(Request& request, Meter*& meter) {
   const net::RequestHead& head = request.head();
   const Result<Principal> principal = co_await keys_.identify(head.headers.get("X-API-Key"));
   const std::string_view method = head.method == "HEAD" ? "GET" : std::string_view(head.method);
-  const std::string_view path = head.path().substr(request.prefixed ? kKruisePrefix.size() - 1 : 0);
+  const auto path = split(head.path().substr(request.prefixed ? kKruisePrefix.size() - 1 : 0), '/');
   for (Entry& entry : routes_) {
     const Route& route = entry.route;
     if (route.method != method) continue;
@@ -118,12 +137,10 @@ Task<Reply> Router::dispatch(Request& request, Meter*& meter) {
     if (route.access == Access::kAdmin && !request.principal.root) {
       co_return fail(Code::kForbidden, "only the admin key may do this");
     }
-    if (route.access != Access::kOpen && !route.reads_own_body) {
-      CO_TRY_ASSIGN(request.body, co_await read_json(request.exchange));
-    }
-    Reply reply = co_await route.handler(request);
+    if (route.access == Access::kOpen) co_return co_await route.handler(request);
+    Reply reply = co_await answer(route, request);
     // It is this server's credentials that the store has refused, not the client's.
-    if (reply.failed_with(Code::kUnauthenticated) && route.access != Access::kOpen) {
+    if (reply.failed_with(Code::kUnauthenticated)) {
       co_return Error{Code::kUnavailable, reply.error().message};
     }
     co_return reply;
@@ -134,18 +151,18 @@ Task<Reply> Router::dispatch(Request& request, Meter*& meter) {
                  quote(head.path()));
 }
 
-Task<Result<Json>> Router::read_json(net::Exchange& exchange) {
-  const auto text = co_await with_timeout(executor_, kBodyTime, "read the request's body",
-                                          exchange.read_body(kMostBodyBytes));
-  if (text.failed_with(Code::kTooLarge)) {
-    co_return fail(Code::kTooLarge, "the request's body is too large: the limit is {} MiB",
-                   kMostBodyBytes >> 20U);
+Task<Reply> Router::answer(const Route& route, Request& request) {
+  const std::string& team = request.principal.team;
+  CO_TRY_ASSIGN(const Subscription counted, requests_.enter(team));
+  Subscription weighed;
+  if (!route.reads_own_body) {
+    const auto text = co_await with_timeout(executor_, kBodyTime, "read the request's body",
+                                            request.exchange.read_body(kMostBodyBytes));
+    if (!text) co_return refuse_body(request, text.error());
+    CO_TRY_ASSIGN(weighed, body_bytes_.enter(team, text->size()));
+    CO_TRY_ASSIGN(request.body, parse_request_body(*text));
   }
-  if (!text) co_return fail(Code::kInvalid, "{}", text.error().message);
-  if (trim(*text).empty()) co_return Json(JsonObject());
-  CO_TRY_ASSIGN(Json body, parse_json(*text));
-  if (!body.is_object()) co_return fail(Code::kInvalid, "the request's body must be a JSON object");
-  co_return body;
+  co_return co_await route.handler(request);
 }
 
 }  // namespace sandbar::manager

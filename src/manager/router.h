@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/metrics.h"
+#include "base/shares.h"
 #include "manager/keys.h"
 #include "manager/options.h"
 #include "net/http_server.h"
@@ -51,14 +52,21 @@ class Router {
  public:
   static constexpr size_t kMostBodyBytes = size_t{2} << 20U;
   static constexpr Duration kBodyTime = 30s;
+  // Both are of requests under way, and are shared among teams. Parsed, a body may take a dozen
+  // times its size.
+  static constexpr size_t kMostRequests = 8192;
+  static constexpr size_t kMostBodyBytesInAll = size_t{64} << 20U;
 
   // `bare_paths` is the manner of requests outside /kruise/api.
-  Router(Executor& executor, KeyRing& keys, Manner bare_paths = Manner::kE2b);
+  Router(Executor& executor, KeyRing& keys, Manner bare_paths = Manner::kE2b,
+         size_t most_requests = kMostRequests);
 
   void add(Route route);
   // "<method> <pattern>" of each route.
   [[nodiscard]] std::vector<std::string> routes() const;
   [[nodiscard]] KeyRing& keys() const { return keys_; }
+  // Counts those that show a key. An open route that may take long counts its own.
+  [[nodiscard]] Shares& requests() { return requests_; }
   Task<> serve(net::Exchange& exchange, bool secure = false);
 
  private:
@@ -77,11 +85,13 @@ class Router {
   };
 
   Task<Reply> dispatch(Request& request, Meter*& meter);
-  Task<Result<Json>> read_json(net::Exchange& exchange);
+  Task<Reply> answer(const Route& route, Request& request);
 
   Executor& executor_;
   KeyRing& keys_;
   Manner bare_paths_;
+  Shares requests_;
+  Shares body_bytes_{kMostBodyBytesInAll, "bytes of requests under way"};
   std::list<Entry> routes_;
   Meter unrouted_{"other"};
 };

@@ -5,7 +5,6 @@
 #include "manager/own_sandboxes.h"
 #include "manager/pause_fields.h"
 #include "net/http_client.h"
-#include "objects/image_pulls.h"
 #include "objects/kruise.h"
 #include "objects/kruise_changes.h"
 #include "objects/patch.h"
@@ -45,6 +44,7 @@ SandboxApi::SandboxApi(const Context& context, const Options& options, kruise::D
       has_room_(has_room),
       sandboxes_(context.caches.of(kinds::sandbox())),
       views_(context, options),
+      lists_(context, options, directory, router),
       pauses_(context, options, directory, router),
       templates_(context),
       creates_(context, options, templates_, allocator, has_room, router),
@@ -53,7 +53,6 @@ SandboxApi::SandboxApi(const Context& context, const Options& options, kruise::D
   using std::bind_front;
   for (const bool v2 : {true, false}) {
     const std::string root = v2 ? "/v2/sandboxes" : "/sandboxes";
-    router.add({"GET", root, Access::kKey, bind_front(&SandboxApi::list, this, v2)});
     router.add(
         {"POST", root + "/*/connect", Access::kKey, bind_front(&SandboxApi::connect, this, v2)});
   }
@@ -74,47 +73,6 @@ Task<Reply> SandboxApi::health(Request& /*request*/) {
   // This route needs no key, so it keeps the details to itself.
   if (!has_room_()) co_return fail(Code::kUnavailable, "no sandbox can be made: the disk is full");
   co_return net::json_response(200, JsonObject{{"status", "ok"}});
-}
-
-Task<Reply> SandboxApi::list(bool v2, Request& request) {
-  CO_TRY_ASSIGN(ListQuery query, read_list_query(request.head(), request.manner));
-  // An image's tag is part of its sandboxes' template id.
-  if (pod::registry_in(query.template_id).empty()) {
-    query.template_id = plain_template_id(request.principal, query.template_id);
-  }
-  const auto comes_before = [&query](const Position& a, const Position& b) {
-    return query.newest_first ? b < a : a < b;
-  };
-  if (!v2) query.paused = false;  // That route is older than pausing.
-  const std::string ns = request.principal.admin ? "" : request.principal.team;
-  const std::vector<ObjectPtr> all = co_await directory_.list(ns);
-  const Time now = context_.executor.now();
-  size_t total = 0;
-  std::vector<std::pair<Position, ObjectPtr>> rest;
-  for (const ObjectPtr& sandbox : all) {
-    if (!is_askers(*sandbox, request) || !kruise::is_alive(*sandbox, now) ||
-        !matches(*sandbox, query, request.manner)) {
-      continue;
-    }
-    if (!kruise::is_paused(*sandbox)) ++total;
-    Position position = position_of(*sandbox);
-    if (query.after && !comes_before(*query.after, position)) continue;
-    rest.emplace_back(std::move(position), sandbox);
-  }
-  // The old route has no pages.
-  const size_t count = v2 ? std::min(query.limit, rest.size()) : rest.size();
-  const std::span shown(rest.data(), count);
-  std::ranges::partial_sort(rest, rest.begin() + std::ssize(shown), comes_before,
-                            &std::pair<Position, ObjectPtr>::first);
-  JsonArray page;
-  for (const auto& [position, sandbox] : shown) {
-    page.push_back(views_.listed(*sandbox, request.manner));
-    if (request.manner == Manner::kKruise) place(page.back(), {"domain"}) = views_.domain(request);
-  }
-  net::Response response = net::json_response(200, Json(std::move(page)));
-  response.headers.set("X-Total-Running", std::to_string(total));
-  if (count < rest.size()) response.headers.set("X-Next-Token", shown.back().first.to_token());
-  co_return response;
 }
 
 Task<Result<ObjectPtr>> SandboxApi::find_running(const Request& request) {

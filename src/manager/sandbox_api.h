@@ -2,6 +2,7 @@
 
 #include "controllers/kruise/directory.h"
 #include "manager/create_api.h"
+#include "manager/list_api.h"
 #include "manager/pause_api.h"
 #include "manager/template_api.h"
 #include "manager/volume_api.h"
@@ -16,7 +17,6 @@ class SandboxApi {
 
  private:
   Task<Reply> health(Request& request);
-  Task<Reply> list(bool v2, Request& request);
   Task<Reply> get(Request& request);
   Task<Reply> kill(int tries, Request& request);
   Task<Reply> connect(bool v2, Request& request);
@@ -34,6 +34,7 @@ class SandboxApi {
   RoomCheck has_room_;
   Cache& sandboxes_;
   SandboxViews views_;
+  ListApi lists_;
   PauseApi pauses_;
   Templates templates_;
   CreateApi creates_;

@@ -99,6 +99,18 @@ struct SnapshotFilter {
   }
 };
 
+// Those that are known by an id are not in the catalog, which counts the rest.
+Result<> check_room_for_checkpoint(const Cache& checkpoints, std::string_view team) {
+  size_t count = 0;
+  for (auto one = checkpoints.all().lower_bound({std::string(team), ""});
+       one != checkpoints.all().end() && one->first.ns == team; ++one) {
+    if (one->second->label(kSnapshotLabel) == "true") ++count;
+  }
+  if (count < TemplateCatalog::kMostObjectsOfATeam) return {};
+  return fail(Code::kInvalid, "a team has at most {} snapshots with an id: delete some",
+              TemplateCatalog::kMostObjectsOfATeam);
+}
+
 using SnapshotRows = std::vector<std::pair<Position, Json>>;
 
 // One row for each snapshot that still has a tag.
@@ -161,6 +173,7 @@ Task<Reply> SnapshotApi::create(Request& request) {
   }
   const bool by_id = name.name.empty() && (request.manner == Manner::kKruise || !order.ttl.empty());
   if (by_id) {
+    CO_TRY(check_room_for_checkpoint(checkpoints_.cache(), sandbox->ns()));
     order.labels.emplace(kSnapshotLabel, "true");
   } else {
     order.labels.emplace(kruise::kNoTemplateLabel, "true");

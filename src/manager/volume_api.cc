@@ -9,6 +9,8 @@
 namespace sandbar::manager {
 namespace {
 
+constexpr Duration kPorterDialTime = 10s;
+
 JsonObject volume_view(const Object& claim) {
   return {{"volumeID", claim.uid()}, {"name", claim.annotation(kVolumeNameAnnotation)}};
 }
@@ -23,6 +25,7 @@ VolumeApi::VolumeApi(const Context& context, Volumes& volumes, Router& router)
     : context_(context),
       volumes_(volumes),
       keys_(router.keys()),
+      requests_(router.requests()),
       proxy_(context.executor, context.connections) {
   using std::bind_front;
   router.add({"POST", "/volumes", Access::kKey, bind_front(&VolumeApi::create, this)});
@@ -99,6 +102,7 @@ Task<Result<ObjectPtr>> VolumeApi::admit(const Request& request) {
 
 Task<Reply> VolumeApi::carry(std::string_view resource, Request& request) {
   CO_TRY_ASSIGN(const ObjectPtr claim, co_await admit(request));
+  CO_TRY_ASSIGN(const Subscription counted, requests_.enter(claim->ns()));
   for (bool again = false;; again = true) {
     CO_TRY_ASSIGN(const ObjectPtr porter, co_await volumes_.porter_of(claim));
     const Result<> carried = co_await forward(request, resource, porter);
@@ -122,10 +126,10 @@ Task<Result<>> VolumeApi::forward(Request& request, std::string_view resource, O
   }
   head.headers.set(envd::kTokenHeader, context_.vault.access_token(*porter));
   const PodAddress pod = pod_address_of(*porter, context_.vault);
-  net::Upstream upstream{
-      .peer = pod.uid, .port = envd::kPort, .dial = [&pods = context_.pods, pod] {
-        return pods.dial(pod, envd::kPort);
-      }};
+  net::Upstream upstream{.peer = pod.uid, .port = envd::kPort, .dial = [this, pod] {
+                           return with_timeout(context_.executor, kPorterDialTime, "connect",
+                                               context_.pods.dial(pod, envd::kPort));
+                         }};
   TaskGroup meanwhile;
   meanwhile.spawn(keep_at_work(porter));
   co_return co_await proxy_.forward(request.exchange, std::move(head), std::move(upstream));

@@ -27,6 +27,7 @@ class VolumeApi {
   Context context_;
   Volumes& volumes_;
   KeyRing& keys_;
+  Shares& requests_;
   net::Proxy proxy_;
 };
 

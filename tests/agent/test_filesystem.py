@@ -168,6 +168,9 @@ def test_watches_are_limited(agent):
     watchers = [agent.fs("CreateWatcher", path="~") for _ in range(128)]
     with refused("resource_exhausted", "128 watches"):
         agent.fs("CreateWatcher", path="~")
+    as_json = {"Content-Type": "application/json"}
+    reply = agent.request("POST", "/filesystem.Filesystem/CreateWatcher", "{}", as_json)
+    assert (reply.status, reply.headers["Retry-After"]) == (429, "1")
     agent.fs("RemoveWatcher", **watchers[0])
     agent.run(f"mkdir {agent.folder}/small/{{1..8200}}", as_user("root"))
     with refused("resource_exhausted", "8192 directories"):

@@ -211,6 +211,17 @@ TEST_F(PauseApiTest, SnapshotsAreTemplatesInEitherManner) {
   EXPECT_EQ(count("/snapshots"), 2);
 }
 
+TEST_F(PauseApiTest, SnapshotsThatHaveOnlyAnIdAreCounted) {
+  const std::string path = fmt::format("/kruise/api/sandboxes/{}/snapshots", start_one());
+  replica.reset();  // No controller is to work on these.
+  const Object other = with(kruise_object("Checkpoint", "''", "sandboxName: other"),
+                            "metadata: {generateName: c-, labels: {sandbar.dev/snapshot: 'true'}}");
+  for (int i = 0; i < 10'000; ++i) create(other);
+  executor.run_for(1s);
+  EXPECT_EQ(field(call(api, "POST", path), "message"),
+            "a team has at most 10000 snapshots with an id: delete some");
+}
+
 TEST_F(PauseApiTest, ForksAreLikeTheirSourceButForWhoTheyAre) {
   const std::string id =
       start_one("metadata: {job: x}, autoPause: true, network: {allowPublicTraffic: false}");

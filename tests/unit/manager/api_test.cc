@@ -174,10 +174,47 @@ TEST_F(ApiTest, PagesStayWholeWhileSandboxesComeAndGo) {
       listed.insert(listed.begin(), item["sandboxID"].string());
     }
     token = page.headers.get("X-Next-Token");
+    EXPECT_EQ(page.headers.get("X-Total-Running"), "5");
     call("DELETE", "/sandboxes/" + listed.front());
     make();
   } while (!token.empty());
   EXPECT_EQ(listed, ids);
+}
+
+TEST_F(ApiTest, ALongListArrivesWholeAndInOrder) {
+  create_pool(0);
+  const std::string body = fmt::format("{{templateID: pool, metadata: {{a: {:x<60000}}}}}", "");
+  std::vector<std::string> ids;
+  for (int i = 0; i < 10; ++i)
+    ids.push_back(field(call("POST", "/v2/sandboxes", body), "sandboxID"));
+  const Json items = json(call("GET", "/sandboxes?order=asc").body);
+  std::vector<std::string> listed;
+  for (const JsonView item : items.as_array()) listed.push_back(item["sandboxID"].string());
+  EXPECT_EQ(listed, ids);
+}
+
+TEST_F(ApiTest, RequestsThatWaitCannotHoldBodiesWithoutEnd) {
+  create_pool(0);
+  node.start_time = 20s;
+  net::RequestHead head{.method = "POST", .target = "/v2/sandboxes"};
+  head.headers.set("X-API-Key", "key");
+  const std::string body = R"({"templateID": "pool"})";
+  for (int i = 0; i < 17; ++i) {
+    const std::string padding(Router::kMostBodyBytes - body.size(), ' ');
+    api->requests.spawn(api->router.serve(exchanges.emplace_back(head, body + padding)));
+  }
+  executor.run_for(21s);
+  EXPECT_EQ(exchanges.at(15).response.status, 201);
+  EXPECT_EQ(exchanges.at(16).response.status, 429);
+  EXPECT_EQ(exchanges.at(16).response.headers.get("Retry-After"), "1");
+}
+
+TEST_F(ApiTest, WatchesAreCounted) {
+  const std::string target = "/sandbar/v1/objects/secrets?watch=true";
+  for (size_t i = 0; i < ObjectApi::kMostWatches; ++i) ASSERT_EQ(begin("GET", target).status, 200);
+  EXPECT_EQ(field(call("GET", target), "message"), "the server is at its limit of 1024 watches");
+  api->requests.cancel();
+  EXPECT_EQ(call("GET", target).status, 200);
 }
 
 TEST_F(ApiTest, ATemplateIsServedByItsPoolWhateverThatIsCalled) {

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "controllers/kruise/directory.h"
+#include "manager/requests.h"
+#include "manager/router.h"
+#include "manager/sandbox_view.h"
+
+namespace sandbar::manager {
+
+// GET /sandboxes, with and without /v2. Only a listing's first page looks at every sandbox, so
+// reading all its pages costs in step with their number.
+class ListApi {
+ public:
+  ListApi(const Context& context, const Options& options, kruise::Directory& directory,
+          Router& router);
+
+ private:
+  using Ordered = std::multimap<Position, ObjectPtr>;
+
+  Task<Reply> list(bool v2, Request& request);
+  void sandbox_changed(const ObjectPtr& before, const ObjectPtr& after);
+
+  Executor& executor_;
+  kruise::Directory& directory_;
+  Cache& sandboxes_;
+  SandboxViews views_;
+  Ordered cached_;  // All but pools' members.
+  Subscription listening_;
+};
+
+}  // namespace sandbar::manager
