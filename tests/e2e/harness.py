@@ -145,8 +145,9 @@ class Endpoint:
 class Server(Endpoint):
     """An embedded server with a data folder of its own. Leaving `with` removes all that it made."""
 
-    def __init__(self, *flags, data_dir=None):
+    def __init__(self, *flags, data_dir=None, wrapper=()):
         super().__init__({})
+        self.wrapper = wrapper  # A command that becomes the server, such as prlimit.
         self.flags = flags
         self.folder = Path(tempfile.mkdtemp(prefix="sandbar-e2e-"))
         self.data_dir = Path(data_dir or self.folder / "data")
@@ -173,7 +174,7 @@ class Server(Endpoint):
         command = [SANDBAR, "serve", "--listen", self.address, "--data-dir", self.data_dir]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
-                [*command, *map(str, self.flags)],
+                [*self.wrapper, *command, *map(str, self.flags)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
