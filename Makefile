@@ -60,6 +60,7 @@ bench: test-tools build
 	tools/isolated python3 -B bench/builds.py
 	tools/isolated python3 -B bench/egress.py
 	tools/isolated python3 -B bench/interpreter.py
+	tools/isolated python3 -B bench/growth.py
 
 bench-cluster: test-tools build
 	tools/with-cluster python3 bench/cluster.py $(ARGS)

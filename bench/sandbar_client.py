@@ -81,6 +81,10 @@ class Client:
         """Gives the file's size."""
         return sum(map(len, self._request(f"GET /files?path={path}", sandbox.agent_headers, 0, [])))
 
+    def to_agent(self, sandbox: Sandbox, line: str, content_type: str, body: bytes) -> bytes:
+        headers = sandbox.agent_headers + f"Content-Type: {content_type}\r\n"
+        return b"".join(self._request(line, headers, len(body), [body]))
+
     def api(self, line: str, body: bytes = b"") -> bytes:
         headers = f"X-API-Key: {self.key}\r\nContent-Type: application/json\r\n"
         return b"".join(self._request(line, headers, len(body), [body]))
