@@ -14,7 +14,6 @@ void Shelf::remove(std::string_view name) {
 
 std::optional<std::string> Shelf::at(End end) const {
   if (order_.empty()) return std::nullopt;
-  if (end == End::kFirstByName) return *places_.begin()->second;
   return end == End::kOldest ? order_.front() : order_.back();
 }
 

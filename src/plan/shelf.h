@@ -9,7 +9,7 @@
 
 namespace sandbar::plan {
 
-enum class End : uint8_t { kOldest, kNewest, kFirstByName };
+enum class End : uint8_t { kOldest, kNewest };
 
 // Names in the order in which they came, each at most once. No operation looks through them.
 class Shelf {

@@ -20,6 +20,12 @@ bool wants_upgrade(const Object& sandbox, const ObjectPtr& pod) {
           !is_current(*pod, sandbox));
 }
 
+bool is_bad_news(const ObjectPtr& pod, const Object& sandbox) {
+  return !pod || !pod->controlled_by(sandbox) ||
+         pod->uid() != sandbox.status()["podInfo"]["podUID"].text(pod->uid()) ||
+         (condition_holds(sandbox.status(), "Ready") && !condition_holds(pod->status(), "Ready"));
+}
+
 }  // namespace
 
 SandboxController::SandboxController(const Context& context, AgentInit& agents)
@@ -91,8 +97,8 @@ Task<Result<>> SandboxController::live(ObjectPtr sandbox, ObjectPtr pod, Json st
   const Time now = context_.executor.now();
   plan::Life life{.phase = phase_of(*sandbox),
                   .deadline = time_of(sandbox->spec()["shutdownTime"])};
-  if (life.phase == plan::Phase::kRunning && (!pod || !pod->controlled_by(*sandbox))) {
-    // A loss is final, so it is not taken from a cache.
+  if (life.phase == plan::Phase::kRunning && is_bad_news(pod, *sandbox)) {
+    // A loss is final, and the status may be from a later view than the cache has.
     const auto stored = co_await pods_.cache().refresh(sandbox->key());
     if (!stored && !stored.failed_with(Code::kNotFound)) co_return stored.error();
     pod = stored ? *stored : nullptr;

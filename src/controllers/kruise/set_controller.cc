@@ -26,6 +26,10 @@ std::string revision_name(const Object& set, std::string_view revision) {
   return fmt::format("{}-{}", stem, revision);
 }
 
+std::string selector_of_members(const Object& set) {
+  return fmt::format("{}={},{}=false", kPoolLabel, set.name(), kClaimedLabel);
+}
+
 }  // namespace
 
 std::string referred_template(const Object& set) {
@@ -39,6 +43,7 @@ SetController::SetController(const Context& context, Stock& stock)
       sets_(context.caches.of(kinds::sandbox_set())),
       sandboxes_(context.caches.of(kinds::sandbox())),
       templates_(context.caches.of(kinds::sandbox_template())),
+      pledges_(context, sets_),
       sets_by_template_(sets_, referred_template),
       revisions_by_set_(templates_,
                         [](const Object& one) { return one.controller()["uid"].string(); }),
@@ -114,32 +119,26 @@ Task<Result<>> SetController::reconcile(Key key) {
   co_return blueprint ? outcome : Result<>();
 }
 
-Task<Result<>> SetController::converge(ObjectPtr set, const Json& blueprint,
+Task<Result<>> SetController::converge(ObjectPtr& set, const Json& blueprint,
                                        const std::string& revision) {
   for (const Age age : {Age::kOutdated, Age::kCurrent}) {
     CO_TRY_ASSIGN(const int64_t dead,
                   co_await remove_members(set, revision, age, Stock::kDead, kMostPerRound));
     if (dead > 0 && age == Age::kCurrent) note_loss(set->key());
   }
-  const JsonView spec = set->spec();
-  plan::PoolState pool{.wanted = spec["replicas"].integer(),
-                       .current = stock_.count(*set, revision, Age::kCurrent),
-                       .outdated = stock_.count(*set, revision, Age::kOutdated)};
-  if (const JsonView limit = spec["scaleStrategy"]["maxUnavailable"]; limit.present()) {
-    CO_TRY_ASSIGN(pool.start_budget, count_or_percent(limit, pool.wanted));
+  CO_TRY_ASSIGN(plan::PoolActions actions, plan_for(*set, revision));
+  if (actions.remove_outdated.ready + actions.remove_current.ready > 0) {
+    CO_TRY_ASSIGN(Selector own, Selector::parse(selector_of_members(*set)));
+    const ListOptions members{.ns = std::string(set->ns()), .labels = std::move(own)};
+    CO_TRY(co_await pledges_.catch_up(set, members));
+    CO_TRY_ASSIGN(actions, plan_for(*set, revision));
+    CO_TRY(co_await remove_ready(set, revision, actions));
   }
-  const JsonView budget = spec["updateStrategy"]["maxUnavailable"];
-  CO_TRY_ASSIGN(
-      pool.update_budget,
-      count_or_percent(budget.present() ? budget.json() : Json(kDefaultUpdateBudget), pool.wanted));
-  const plan::PoolActions actions = plan::plan_pool(pool);
-
-  // Each write below is an event, which brings the next round.
+  // Each write is an event, which brings the next round.
   for (const Age age : {Age::kOutdated, Age::kCurrent}) {
     const plan::Tally tally =
         age == Age::kCurrent ? actions.remove_current : actions.remove_outdated;
     CO_TRY(co_await remove_members(set, revision, age, Stock::kStarting, tally.starting));
-    CO_TRY(co_await remove_members(set, revision, age, Stock::kReady, tally.ready));
   }
   if (const auto losses = losses_.find(set->key());
       losses != losses_.end() && losses->second.resume > context_.executor.now()) {
@@ -155,21 +154,58 @@ Task<Result<>> SetController::converge(ObjectPtr set, const Json& blueprint,
   co_return Result<>();
 }
 
+Result<plan::PoolActions> SetController::plan_for(const Object& set,
+                                                  const std::string& revision) const {
+  const JsonView spec = set.spec();
+  plan::PoolState pool{.wanted = spec["replicas"].integer(),
+                       .current = stock_.count(set, revision, Age::kCurrent),
+                       .outdated = stock_.count(set, revision, Age::kOutdated)};
+  if (const JsonView limit = spec["scaleStrategy"]["maxUnavailable"]; limit.present()) {
+    TRY_ASSIGN(pool.start_budget, count_or_percent(limit, pool.wanted));
+  }
+  const JsonView budget = spec["updateStrategy"]["maxUnavailable"];
+  TRY_ASSIGN(
+      pool.update_budget,
+      count_or_percent(budget.present() ? budget.json() : Json(kDefaultUpdateBudget), pool.wanted));
+  return plan::plan_pool(pool);
+}
+
+Task<Result<>> SetController::remove_ready(ObjectPtr& set, const std::string& revision,
+                                           const plan::PoolActions& actions) {
+  const int64_t outdated = actions.remove_outdated.ready;
+  const int64_t most = std::min(outdated + actions.remove_current.ready, kMostPerRound);
+  if (most == 0) co_return Result<>();
+  std::vector<ObjectPtr> chosen = pledges_.open(*set);
+  std::vector<Key> taken;
+  while (std::ssize(chosen) < most) {
+    const Age age = std::ssize(taken) < outdated ? Age::kOutdated : Age::kCurrent;
+    const ObjectPtr member = stock_.take(*set, revision, age, Stock::kReady);
+    if (!member) break;
+    taken.push_back(member->key());
+    if (std::ranges::count(chosen, member) == 0) chosen.push_back(member);
+  }
+  for (const Key& key : taken) stock_.put_back(key);
+  CO_TRY_ASSIGN(set, co_await pledges_.make(set, chosen));
+  chosen.resize(std::min<size_t>(most, chosen.size()));
+  for (const ObjectPtr& member : chosen) CO_TRY(co_await remove_member(member));
+  co_return Result<>();
+}
+
 Task<Result<int64_t>> SetController::remove_members(ObjectPtr set, const std::string& revision,
                                                     Age age, Stock::Grade grade, int64_t most) {
-  // So that the budget is not spent twice, a retry picks the same member as a removal that may yet
-  // land, and in a rollout so does a second leader.
-  const plan::End end = age == Age::kOutdated && grade == Stock::kReady ? plan::End::kFirstByName
-                                                                        : plan::End::kOldest;
   int64_t removed = 0;
   for (; removed < std::min(most, kMostPerRound); ++removed) {
-    const ObjectPtr member = stock_.peek(*set, revision, age, grade, end);
+    const ObjectPtr member = stock_.peek(*set, revision, age, grade, plan::End::kOldest);
     if (!member) break;
-    // At this version alone: a claim may have won it since.
-    const DeleteOptions unclaimed{.version = member->version()};
-    CO_TRY(co_await sandboxes_.remove(member, unclaimed));
+    CO_TRY(co_await remove_member(member));
   }
   co_return removed;
+}
+
+Task<Result<>> SetController::remove_member(ObjectPtr member) {
+  // At this version alone: a claim may have won it since.
+  const DeleteOptions unclaimed{.version = member->version()};
+  co_return co_await sandboxes_.remove(member, unclaimed);
 }
 
 // Keeps each template that the set has had as a SandboxTemplate, to go back to.
@@ -218,7 +254,7 @@ Json SetController::status_of(const Object& set, const std::string& revision,
       {"updatedAvailableReplicas", current.ready},
       {"updateRevision", revision},
       {"currentRevision", set.spec()["templateRef"]["name"].text(revision_name(set, revision))},
-      {"selector", fmt::format("{}={},{}=false", kPoolLabel, set.name(), kClaimedLabel)}};
+      {"selector", selector_of_members(set)}};
   Condition failure{std::string(kFailureCondition), true};
   if (!outcome && !outcome.failed_with(Code::kConflict)) {
     failure.reason = "FailedCreate";

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "controllers/kruise/pledges.h"
 #include "controllers/kruise/stock.h"
 #include "plan/losses.h"
 #include "store/index.h"
@@ -24,7 +25,13 @@ class SetController {
 
   void member_changed(const ObjectPtr& before, const ObjectPtr& after);
   Task<Result<>> reconcile(Key key);
-  Task<Result<>> converge(ObjectPtr set, const Json& blueprint, const std::string& revision);
+  // These two leave in `set` what they wrote to it.
+  Task<Result<>> converge(ObjectPtr& set, const Json& blueprint, const std::string& revision);
+  Task<Result<>> remove_ready(ObjectPtr& set, const std::string& revision,
+                              const plan::PoolActions& actions);
+  [[nodiscard]] Result<plan::PoolActions> plan_for(const Object& set,
+                                                   const std::string& revision) const;
+  Task<Result<>> remove_member(ObjectPtr member);
   // Gives how many it removed.
   Task<Result<int64_t>> remove_members(ObjectPtr set, const std::string& revision, Stock::Age age,
                                        Stock::Grade grade, int64_t most);
@@ -39,6 +46,7 @@ class SetController {
   Cache& sets_;
   Cache& sandboxes_;
   Cache& templates_;
+  Pledges pledges_;
   Index sets_by_template_;
   Index revisions_by_set_;  // By its uid.
   std::map<Key, Losses> losses_;

@@ -70,6 +70,7 @@ UpdateController::UpdateController(const Context& context)
       operations_(context.caches.of(kinds::at("agents.kruise.io", "sandboxupdateops"))),
       sandboxes_(context.caches.of(kinds::sandbox())),
       templates_(context.caches.of(kinds::sandbox_template())),
+      pledges_(context, operations_),
       sandboxes_by_operation_(sandboxes_, operation_key_of),
       queue_(context.executor, "sandbox update",
              context.settings.workers_for(operations_.kind(), 4),
@@ -103,12 +104,16 @@ Task<Result<>> UpdateController::reconcile(Key key) {
 
 Task<Result<>> UpdateController::advance(ObjectPtr operation) {
   Backlog& backlog = backlogs_[operation->key()];
-  if (backlog.uid != operation->uid()) {
-    // A sandbox that the cache has yet to show as claimed would be left out for good.
-    if (const auto selector = selector_of(operation->spec()["selector"])) {
-      const ListOptions chosen{.ns = std::string(operation->ns()), .labels = *selector};
+  if (const auto selector = selector_of(operation->spec()["selector"])) {
+    const ListOptions chosen{.ns = std::string(operation->ns()), .labels = *selector};
+    if (backlog.uid != operation->uid()) {
+      // A sandbox that the cache has yet to show as claimed would be left out for good.
       CO_TRY(co_await catch_up_with(context_.caches.store(), sandboxes_, chosen));
+    } else if (!backlog.keys.empty()) {
+      CO_TRY(co_await pledges_.catch_up(operation, chosen));
     }
+  }
+  if (backlog.uid != operation->uid()) {
     Result<Backlog> surveyed = survey(*operation);
     if (!surveyed) {
       CO_TRY_ASSIGN(Progress progress, co_await tally(operation));
@@ -116,6 +121,10 @@ Task<Result<>> UpdateController::advance(ObjectPtr operation) {
       co_return co_await publish(operation, std::move(progress), 0, "Failed", std::move(refusal));
     }
     backlog = std::move(*surveyed);
+  }
+  for (const ObjectPtr& pledged : pledges_.open(*operation)) {
+    std::erase(backlog.keys, pledged->key());
+    backlog.keys.push_front(pledged->key());
   }
   // After the survey, so that a sandbox which starts meanwhile is in one of the two.
   CO_TRY_ASSIGN(Progress progress, co_await tally(operation));
@@ -215,16 +224,10 @@ Result<std::optional<Object>> UpdateController::changed(const Object& operation,
   return std::optional<Object>(std::move(result));
 }
 
-Task<Result<>> UpdateController::start_next(ObjectPtr operation, Backlog& backlog,
+Task<Result<>> UpdateController::start_next(ObjectPtr& operation, Backlog& backlog,
                                             Progress& progress) {
   CO_TRY_ASSIGN(const Selector selector, selector_of(operation->spec()["selector"]));
   const ObjectPtr sandbox = sandboxes_.find(backlog.keys.front());
-  // One that has been deleted or paused must start no more, and least of all undo its successor.
-  const Result<ObjectPtr> stored = co_await operations_.refresh(operation->key());
-  if (!stored && !stored.failed_with(Code::kNotFound)) co_return stored.error();
-  if (!stored || (*stored)->version() != operation->version()) {
-    co_return fail(Code::kConflict, "the cache is behind");
-  }
   if (sandbox && was_started_by(*sandbox, *operation)) {
     // By a write whose answer was lost, or by another leader. The tally may not have it.
     backlog.keys.pop_front();
@@ -236,6 +239,11 @@ Task<Result<>> UpdateController::start_next(ObjectPtr operation, Backlog& backlo
   if (!change) {
     outcome = change.error();
   } else if (std::optional<Object>& wanted = *change; wanted) {
+    // It also shows that the operation has not been paused, or deleted to make way for another.
+    const std::vector<ObjectPtr> next{sandbox};
+    const Result<ObjectPtr> pledged = co_await pledges_.make(operation, next);
+    if (pledged.failed_with(Code::kNotFound)) co_return fail(Code::kConflict, "it has gone");
+    CO_TRY_ASSIGN(operation, pledged);
     const Result<ObjectPtr> written = co_await sandboxes_.update(std::move(*wanted));
     if (written) ++progress.updating;
     if (!written) outcome = written.error();

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "controllers/context.h"
+#include "controllers/kruise/pledges.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 
@@ -34,7 +35,8 @@ class UpdateController {
   // Nothing if the operation is not for this sandbox.
   Result<std::optional<Object>> changed(const Object& operation, const Selector& selector,
                                         const Object& sandbox) const;
-  Task<Result<>> start_next(ObjectPtr operation, Backlog& backlog, Progress& progress);
+  // Leaves in `operation` what it wrote to it.
+  Task<Result<>> start_next(ObjectPtr& operation, Backlog& backlog, Progress& progress);
   Task<Result<Progress>> tally(ObjectPtr operation);
   Task<Result<>> publish(ObjectPtr operation, Progress progress, int64_t waiting, std::string phase,
                          Condition failure);
@@ -44,6 +46,7 @@ class UpdateController {
   Cache& operations_;
   Cache& sandboxes_;
   Cache& templates_;
+  Pledges pledges_;
   Index sandboxes_by_operation_;
   std::map<Key, Backlog> backlogs_;
   WorkQueue queue_;

@@ -68,6 +68,31 @@ TEST_F(StaleViews, ALeaderThatMissedAnUpgradeLeavesTheNewPodAlone) {
   EXPECT_EQ(image_of("a"), "next");
 }
 
+TEST_F(StaleViews, AnOldViewOfItsPodDoesNotMakeASandboxUnready) {
+  node.start_time = 2s;
+  add_sandbox("a");
+  line.stalled.insert(&kinds::pod());
+  line.most_latency = 1ms;
+  line.writes.clear();
+  executor.run_for(5s);
+  EXPECT_TRUE(condition_holds(get(kinds::sandbox(), "a")->status(), "Ready"));
+  EXPECT_EQ(line.writes, std::vector<std::string>());
+}
+
+TEST_F(StaleViews, ARolloutFinishesWhatAnotherLeaderPledgedBeforeItRemovesMore) {
+  replica.reset();
+  create_pool(5);
+  const ObjectPtr pledged = sandboxes(false).at(3);
+  node.start_time = 1h;
+  patch(kinds::sandbox_set(), "pool",
+        fmt::format("{{metadata: {{annotations: {{sandbar.dev/pledged: other {}@{}}}}}, "
+                    "spec: {{template: {{spec: {{containers: [{{name: main, image: next}}]}}}}}}}}",
+                    pledged->name(), pledged->version()));
+  executor.run_for(5s);
+  EXPECT_EQ(get(kinds::sandbox(), std::string(pledged->name())), nullptr);
+  EXPECT_EQ(get(kinds::sandbox_set(), "pool")->status()["availableReplicas"].integer(), 4);
+}
+
 TEST_F(StaleViews, ASetsStatusIsPutRightAfterAnOldOneLandsLate) {
   replica.reset();
   create_pool(2);

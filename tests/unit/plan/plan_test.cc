@@ -95,7 +95,6 @@ TEST(Shelf, HoldsEachNameOnceInBothOrders) {
   EXPECT_EQ(shelf.size(), 3U);
   EXPECT_EQ(shelf.at(End::kOldest), "c");
   EXPECT_EQ(shelf.at(End::kNewest), "d");
-  EXPECT_EQ(shelf.at(End::kFirstByName), "b");
 }
 
 }  // namespace

@@ -97,7 +97,7 @@ class KruiseUsers final : public Users {
       return;
     }
     stage_.count("work: members rolled out");
-    stage_.require_of_one_leader(
+    stage_.require(
         std::ranges::count_if(members_of(kSteadySet), is_ready) >= kSteadyReplicas - kSteadyBudget,
         "a rollout exceeds its budget", *before);
   }

@@ -59,8 +59,7 @@ class Stage {
 
   void require(bool holds, std::string_view rule, std::string_view subject);
   void require(bool holds, std::string_view rule, const Object& subject);
-  // For a limit on what many writes add up to. No one write can check that, so it rests on the
-  // lease, and with two leaders a breach is only counted.
+  // For a rule that rests on the lease. With two leaders a breach is only counted.
   void require_of_one_leader(bool holds, std::string_view rule, const Object& subject);
   void count(std::string_view event) { ++outcome.counts[std::string(event)]; }
   void trace(std::string_view text) const;

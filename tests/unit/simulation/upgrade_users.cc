@@ -96,10 +96,9 @@ class UpgradeUsers final : public Users {
       return sandbox->label(kruise::kUpdateOpsLabel) == name && is_in_use(*sandbox) &&
              is_upgrading(*sandbox);
     };
-    stage_.require_of_one_leader(
-        std::ranges::count_if(stage_.all(kinds::sandbox()), is_out) <=
-            operation->spec()["updateStrategy"]["maxUnavailable"].integer(),
-        "an update exceeds its budget", *operation);
+    stage_.require(std::ranges::count_if(stage_.all(kinds::sandbox()), is_out) <=
+                       operation->spec()["updateStrategy"]["maxUnavailable"].integer(),
+                   "an update exceeds its budget", *operation);
   }
 
   void pod_changed(const ObjectPtr& before, const ObjectPtr& after) {

@@ -41,7 +41,7 @@ rules:
     verbs: [get, list, watch, update, patch]
   - apiGroups: [agents.kruise.io]
     resources: [sandboxsets]
-    verbs: [get, list, watch, update]  # To note a revision that OpenKruise named.
+    verbs: [get, list, watch, update]  # To note a revision, or the members about to go.
   - apiGroups: [agents.kruise.io]
     resources: [checkpoints]
     verbs: [get, list, watch, update, patch, delete]
