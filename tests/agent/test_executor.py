@@ -140,7 +140,7 @@ def test_a_task_of_another_owner_replaces_its_namesake(pod):
     assert pod.output("t") == "two\n"
 
     late = pod.request("POST", "/setTasks", [shell("t", "true") | {"owner": "1"}])
-    assert late.status == 500
+    assert late.status == 410
     assert pod.output("t") == "two\n"
 
 

@@ -132,7 +132,7 @@ Result<> Board::set(std::vector<Spec> specs) {
       return fail(Code::kInvalid, "task {} is listed twice", quote(spec.name));
     }
     if (std::ranges::count(retired_, std::pair(spec.owner, spec.name)) > 0) {
-      return fail(Code::kAlreadyExists, "task {} of this owner has been deleted", quote(spec.name));
+      return fail(Code::kForbidden, "task {} of this owner has been deleted", quote(spec.name));
     }
   }
   for (Record& task : tasks_) {

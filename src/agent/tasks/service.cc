@@ -24,6 +24,7 @@ net::Response refusal_of(const Error& error) {
   if (error.code == Code::kUnauthenticated) status = {401, "Unauthorized"};
   if (error.code == Code::kNotFound && error.os_error == 0) status = {404, "Not Found"};
   if (error.code == Code::kUnsupported) status = {405, "Method Not Allowed"};
+  if (error.code == Code::kForbidden && error.os_error == 0) status = {410, "Gone"};
   if (error.code == Code::kTooLarge) status = {413, "Request Entity Too Large"};
   return net::json_response(status.first,
                             JsonObject{{"code", status.second}, {"message", error.message}});

@@ -56,6 +56,9 @@ Task<> Errand::run_follow(bool just_placed) {
 
     if (list.failed_with(Code::kInvalid)) {
       note_failure("Refused", list.error().message);
+    } else if (list.failed_with(Code::kConflict)) {
+      // By a leader that did not live to record it.
+      note_failure("Stopped", "its batch gave up its pod");
     } else if (!list) {
       TaskRecord silent = record_;
       silent.state = accepted_ ? State::kUnknown : State::kPending;

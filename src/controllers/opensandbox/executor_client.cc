@@ -37,6 +37,7 @@ Task<Result<TaskList>> call_executor(Context context, ObjectPtr pod, net::Reques
   }
   if (!reply) co_return fail(Code::kUnavailable, "task executor: {}", reply.error().message);
   auto answer = parse_json(reply->body);
+  if (sets && reply->status == 410) co_return fail(Code::kConflict, "it was deleted there");
   if (reply->status != 200) {
     const bool for_good = sets && (reply->status == 400 || reply->status == 413);
     const std::string_view why = answer ? JsonView(*answer)["message"].text() : reply->body;

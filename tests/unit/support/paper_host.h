@@ -174,7 +174,7 @@ class PaperHost final : public PodHost {
     if (head.path() == "/setTasks") {
       const Json wanted = parse_json(request.substr(request.find("\r\n\r\n"))).value();
       if (!set_tasks(machine, wanted.as_array()))
-        co_return "HTTP/1.1 500 No\r\nContent-Length: 0\r\n\r\n";
+        co_return "HTTP/1.1 410 No\r\nContent-Length: 0\r\n\r\n";
     }
     const std::string body = to_json(listing_of(machine));
     const std::string revision =

@@ -79,6 +79,20 @@ TEST_F(Tasks, OneThatMayHaveRunIsNeverSentAgain) {
   expect_each_started_once(3);
 }
 
+TEST_F(Tasks, OneThatWasStoppedBeforeItsStartWasRecordedEnds) {
+  add_batch("a", pod_template() + ", " + task(60));
+  leader.reset();
+  machine(0).tasks.clear();
+  machine(0).retired.insert(fmt::format("{}/a-0", batch("a")->uid()));
+  Json status = batch("a")->status().json();
+  place(place_array(status, {"tasks"}).at(0), {"state"}) = "Pending";
+  set_status(batch_kind(), "a", status);
+  restart();
+  run(1min);
+  EXPECT_EQ(record(0).reason, "Stopped");
+  expect_each_started_once(1);
+}
+
 TEST_F(Tasks, ReleaseLetsABatchFlowThroughASmallerPool) {
   for (const std::string_view recycle : {"Delete", "Restart", "Noop"}) {
     host.starts.clear();
