@@ -47,6 +47,8 @@ Result<DataDir> DataDir::open(const Path& path) {
 }
 
 Result<> DataDir::lock() {
+  // A copy or a restore may have opened it, and it holds sandboxes' setuid programs.
+  if (::chmod(path_.c_str(), 0700) != 0) return os_fail("make {} private", path_.native());
   TRY_ASSIGN(Fd file, open_file(path_ / "lock", O_RDWR | O_CREAT));
   // Unlike flock(), this lock is not held on by a child that has yet to exec.
   struct flock whole{};

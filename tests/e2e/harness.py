@@ -17,6 +17,7 @@ REPO = Path(__file__).resolve().parents[2]
 SANDBAR = REPO / "build/bin/sandbar"
 BASE_IMAGE = "sandbar/base"
 BUSYBOX_IMAGE = "localhost/busybox:test"
+AGENT_PORT = 49983
 KRUISE = "agents.kruise.io/v1alpha1"
 URL_VARIABLES = ["E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"]
 EXPORTS = ["E2B_API_KEY", "E2B_DOMAIN", *URL_VARIABLES]

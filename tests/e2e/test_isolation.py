@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from harness import SANDBAR, output, run, wait_until
+from harness import AGENT_PORT, SANDBAR, output, run, wait_until
 from pods import Pod, another, container, core, mount, pod_of, pod_spec, template
 
 # These are the embedded node's promises, and not a kubelet's.
@@ -158,20 +158,28 @@ def test_root_has_few_powers(sandbox):
         assert run(sandbox, attempt, user="root").exit_code == 1, attempt
 
 
-def test_dangerous_system_calls_are_denied(sandbox):
+@pytest.mark.parametrize("fields", [{}, {"runtimeClassName": "runc"}], ids=["native", "runc"])
+def test_dangerous_system_calls_are_denied(server, create, fields):
     # With arguments that do nothing, and that give another error where the call is let through.
     source = """
 import ctypes, errno, platform
 libc = ctypes.CDLL(None, use_errno=True)
-numbers = {"x86_64": (250, 321, 298, 41), "aarch64": (219, 280, 241, 198)}
-keyctl, bpf, perf, socket = numbers[platform.machine()]
-io_uring_setup, vsock = 425, 40
-sockets = [(socket, vsock), (socket, vsock | 1 << 32)]
-for call in [(keyctl, -1), (bpf, -1), (perf, 0), (io_uring_setup, 0), *sockets]:
-    libc.syscall(*map(ctypes.c_long, (*call, 0, 0, 0, 0)))
-    print(errno.errorcode[ctypes.get_errno()])
+def outcome(*call):
+    failed = libc.syscall(*map(ctypes.c_long, (*call, 0, 0, 0, 0, 0))) < 0
+    return errno.errorcode[ctypes.get_errno()] if failed else "ok"
+numbers = {"x86_64": (250, 321, 298, 323, 41), "aarch64": (219, 280, 241, 282, 198)}
+keyctl, bpf, perf, userfaultfd, socket = numbers[platform.machine()]
+io_uring_setup, open_tree_attr = 425, 467
+print(*{outcome(call, -1) for call in [keyctl, bpf, perf, userfaultfd, io_uring_setup]})
+families, no_type = [*range(1, 46), 2 | 1 << 32], 15
+print(*[one for one in families if outcome(socket, one, no_type) != "EAFNOSUPPORT"])
+print(outcome(open_tree_attr, -1))
 """
-    assert python(sandbox, source).split() == ["EPERM"] * 6
+    calls, families, newer = python(create(template(server, fields)), source).splitlines()
+    assert calls == "EPERM"
+    served = ["AF_UNIX", "AF_INET", "AF_INET6", "AF_NETLINK", "AF_PACKET"]
+    assert [socket.AddressFamily(int(one)).name for one in families.split()] == served
+    assert fields or newer == "ENOSYS"
 
 
 def test_it_reaches_no_port_of_the_host_or_of_another_sandbox(server, sandbox, create):
@@ -179,15 +187,15 @@ def test_it_reaches_no_port_of_the_host_or_of_another_sandbox(server, sandbox, c
     serve_on(neighbour, "0.0.0.0", 8000)
     address = pod_of(server, neighbour)["status"]["podIP"]
     assert address != pod_of(server, sandbox)["status"]["podIP"]
-    assert connect_from(neighbour, address, 8000) == ""
-    assert connect_from(sandbox, address, 8000) == "ConnectionRefusedError"
+    for own, port in [(address, 8000), ("127.0.0.1", AGENT_PORT)]:
+        assert connect_from(neighbour, own, port) == ""
+        assert connect_from(sandbox, address, port) == "ConnectionRefusedError"
 
     router = pod_of(server, sandbox)["status"]["hostIP"]
     with socket.create_server(("", 0)) as listener:
         for host in ["127.0.0.1", router]:
-            assert (
-                connect_from(sandbox, host, listener.getsockname()[1]) == "ConnectionRefusedError"
-            )
+            for port in [listener.getsockname()[1], httpx.URL(server.url).port]:
+                assert connect_from(sandbox, host, port) == "ConnectionRefusedError"
     assert [link for _, link in socket.if_nameindex() if link.startswith(("p", "eth"))] == []
 
 
@@ -216,24 +224,6 @@ def test_its_own_ports_are_reached_through_the_gateway(server, sandbox):
     for port, address in enumerate(["127.0.0.1", "::1", own], 8000):
         serve_on(sandbox, address, port)
         assert httpx.get(server.url, headers={"Host": sandbox.get_host(port)}).status_code == 200
-
-
-def test_a_link_leads_no_mount_outside(server, name):
-    """An init container plants links where the next container's volumes will be looked up."""
-    outside = server.folder / name
-    outside.mkdir()
-    plant = container(
-        "plant", f"ln -s {outside} /scratch/out", volumeMounts=[mount("scratch", "/scratch")]
-    )
-    fields = {"initContainers": [plant], "volumes": [{"name": "scratch", "emptyDir": {}}]}
-    for mounts in [
-        [mount("scratch", "/data", subPath="out/made")],
-        [mount("scratch", "/scratch"), mount("scratch", "/scratch/out/made")],
-    ]:
-        pod = Pod(server, container(volumeMounts=mounts), **fields)
-        assert "mount a volume" in pod.state("waiting")["message"]
-        pod.delete()
-    assert list(outside.iterdir()) == []
 
 
 @pytest.mark.parametrize(

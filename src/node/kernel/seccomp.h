@@ -1,20 +1,28 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 
 namespace sandbar::node {
 
-// What no namespace confines, or opens much of the kernel to a process without capabilities.
-inline constexpr std::string_view kDeniedCalls =
-    "acct add_key bpf delete_module finit_module init_module io_uring_enter io_uring_register "
-    "io_uring_setup ioperm iopl kexec_file_load kexec_load keyctl lookup_dcookie modify_ldt "
-    "open_by_handle_at perf_event_open quotactl quotactl_fd request_key swapoff swapon sysfs "
-    "syslog uselib userfaultfd ustat";
+// System calls that fail with `error`, if their first argument passes the test.
+struct Denial {
+  enum class Test : std::uint8_t { kAlways, kHasBits, kEquals, kAbove };
+  std::string_view calls;  // Parted by spaces.
+  int error = 0;
+  Test test = Test::kAlways;
+  uint64_t value = 0;
+};
 
-// The BPF program that every unprivileged container runs under.
+// For our own filter and for runc's.
+std::vector<Denial> denials();
+
+// The BPF program that every unprivileged container runs under. Beside the denials, it gives ENOSYS
+// for each call that is newer than they are.
 Result<std::string> compile_seccomp();
 
 // Needs CAP_SYS_ADMIN, since it does not set no_new_privs, under which sudo fails.

@@ -1,8 +1,5 @@
 #include "node/oci/config.h"
 
-#include <sched.h>
-#include <sys/socket.h>
-
 #include <algorithm>
 
 #include "base/envd.h"
@@ -29,21 +26,28 @@ JsonArray words_of(std::string_view words, std::string_view prefix = "") {
   return list;
 }
 
-// The rules of compile_seccomp().
+JsonObject seccomp_test(const Denial& denial) {
+  JsonObject test{{"index", 0}, {"value", denial.value}};
+  if (denial.test == Denial::Test::kHasBits) {
+    test["op"] = "SCMP_CMP_MASKED_EQ";
+    test["valueTwo"] = denial.value;
+  } else {
+    test["op"] = denial.test == Denial::Test::kEquals ? "SCMP_CMP_EQ" : "SCMP_CMP_GT";
+  }
+  return test;
+}
+
 JsonObject seccomp_config() {
   JsonArray rules;
-  const auto deny = [&](std::string_view calls, int error, uint64_t mask = 0, uint64_t value = 0) {
-    JsonObject rule{{"names", words_of(calls)}, {"action", "SCMP_ACT_ERRNO"}, {"errnoRet", error}};
-    if (mask != 0) {
-      rule["args"].emplace_array().emplace_back(JsonObject{
-          {"index", 0}, {"op", "SCMP_CMP_MASKED_EQ"}, {"value", mask}, {"valueTwo", value}});
+  for (const Denial& denial : denials()) {
+    JsonObject rule{{"names", words_of(denial.calls)},
+                    {"action", "SCMP_ACT_ERRNO"},
+                    {"errnoRet", denial.error}};
+    if (denial.test != Denial::Test::kAlways) {
+      rule["args"].emplace_array().emplace_back(seccomp_test(denial));
     }
     rules.emplace_back(std::move(rule));
-  };
-  deny(kDeniedCalls, EPERM);
-  deny("clone unshare", EPERM, CLONE_NEWUSER, CLONE_NEWUSER);
-  deny("clone3", ENOSYS);
-  for (const uint64_t family : {AF_VSOCK, AF_ALG}) deny("socket", EPERM, UINT32_MAX, family);
+  }
   return {{"defaultAction", "SCMP_ACT_ALLOW"}, {"syscalls", std::move(rules)}};
 }
 
