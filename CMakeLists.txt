@@ -12,4 +12,5 @@ endforeach()
 
 enable_testing()
 add_subdirectory(tests/unit)
+add_subdirectory(tests/fuzz)
 add_subdirectory(bench)

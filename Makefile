@@ -1,6 +1,6 @@
 # Each target first installs what it needs and this machine lacks. See docs/development.md.
-.PHONY: build programs run test test-vm simulate faults lint format bench bench-cluster cluster \
-	cluster-down configure test-tools
+.PHONY: build programs run test test-vm simulate faults fuzz lint format bench bench-cluster \
+	cluster cluster-down configure test-tools
 
 COMPILE := tools/cmake --build --preset release
 PROGRAMS := --target sandbar sandbar-agent sandbar-task-executor
@@ -25,7 +25,7 @@ run: build
 
 test: configure
 	tools/setup test --packages-only
-	tools/at-once '$(COMPILE)' '$(IMAGES)' 'tools/setup test'
+	tools/at-once '$(COMPILE) $(PROGRAMS) kube_cluster_test simulate' '$(IMAGES)' 'tools/setup test'
 	$(EXECUTOR_IMAGE)
 	tools/check
 
@@ -50,6 +50,11 @@ FAULTS := --full-size --capture=no $(ARGS)
 faults: test-tools build
 	tools/e2e $(FAULTS) tests/e2e/test_faults.py tests/e2e/test_full_disk.py
 	tools/e2e --cluster $(FAULTS) tests/e2e/cluster/test_cluster_faults.py
+
+LIMIT := 60s
+fuzz: configure test-tools
+	tools/sanitized asan fuzz
+	tools/isolated tools/fuzz $(LIMIT) $(ARGS)
 
 bench: test-tools build
 	$(COMPILE)

@@ -7,7 +7,18 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
-option(SANDBAR_STATIC_AGENT "Link the agent statically, so that it runs in any image" ON)
+set(SANDBAR_SANITIZERS "" CACHE STRING "What -fsanitize is given. The agent is then not static")
+if(SANDBAR_SANITIZERS)
+  add_compile_options(-fsanitize=${SANDBAR_SANITIZERS} -fno-sanitize-recover=all -g1
+                      -fdebug-compilation-dir=. -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${SANDBAR_SANITIZERS})
+endif()
+if(SANDBAR_SANITIZERS MATCHES address)
+  # A check at each access would add a third to the time, and vptr's misfires with no descriptors left.
+  add_compile_options(-fno-sanitize=alignment,null,vptr)
+  # What libFuzzer steers by, so that one build serves it and the tests.
+  add_compile_options(-fsanitize-coverage=inline-8bit-counters,pc-table)
+endif()
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fstack-protector-strong
                     -ffunction-sections -fdata-sections)

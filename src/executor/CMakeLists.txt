@@ -17,6 +17,6 @@ target_include_directories(sandbar_executor PRIVATE ${CMAKE_BINARY_DIR}/generate
 add_executable(sandbar-task-executor main.cc)
 target_link_libraries(sandbar-task-executor PRIVATE sandbar_executor ${STATIC_CRYPTO})
 target_precompile_headers(sandbar-task-executor REUSE_FROM sandbar_pch)
-if(SANDBAR_STATIC_AGENT)
+if(NOT SANDBAR_SANITIZERS)
   target_link_options(sandbar-task-executor PRIVATE -static -s)
 endif()

@@ -11,6 +11,7 @@ target_link_libraries(test_support PUBLIC sandbar_base GTest::gtest GTest::gtest
                       ${RAPIDCHECK} OpenSSL::Crypto)
 target_precompile_headers(test_support PRIVATE ${SANDBAR_ENGINE_HEADERS} <gtest/gtest.h>)
 
+add_custom_target(unit_tests)
 # One program for each folder of src/, named <folder>_test.
 foreach(folder base net objects store plan controllers manager gateway node agent executor mounter
                cli)
@@ -23,8 +24,9 @@ foreach(folder base net objects store plan controllers manager gateway node agen
   target_link_libraries(${folder}_test PRIVATE sandbar_${folder} test_support)
   target_precompile_headers(${folder}_test REUSE_FROM test_support)
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)
+  add_dependencies(unit_tests ${folder}_test)
   add_test(NAME ${folder} COMMAND ${folder}_test)
-  set_tests_properties(${folder} PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1")
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()
 target_link_libraries(net_test PRIVATE sandbar_tls)
 
@@ -43,8 +45,13 @@ set_target_properties(kube_cluster_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CM
 file(GLOB sources CONFIGURE_DEPENDS simulation/*.cc)
 add_executable(simulate ${sources})
 target_link_libraries(simulate PRIVATE sandbar_cli test_support)
-target_compile_options(simulate PRIVATE -O1)  # It runs for long.
+if(SANDBAR_SANITIZERS)
+  target_precompile_headers(simulate REUSE_FROM test_support)
+  add_test(NAME simulation COMMAND simulate 1 5)
+else()
+  add_test(NAME simulation COMMAND simulate 0 1000 60)
+  target_compile_options(simulate PRIVATE -O1)  # It runs for long.
+endif()
 set_target_properties(simulate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)
-add_test(NAME simulation COMMAND simulate 0 1000 60)
 add_test(NAME bugs_can_be_planted COMMAND ${PROJECT_SOURCE_DIR}/tools/plant_bugs.py --check)
-set_tests_properties(simulation PROPERTIES TIMEOUT 300)
+set_tests_properties(simulation PROPERTIES TIMEOUT 600)
