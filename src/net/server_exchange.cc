@@ -127,7 +127,7 @@ Task<Result<>> ServerExchange::read_whole(ClientWait& wait, std::string& body, s
       co_return fail(Code::kTooLarge, "the body is larger than the limit of {} bytes", limit);
     }
     body += piece;
-    wait.hold(body.size());
+    wait.hold(body.capacity());
   }
 }
 
