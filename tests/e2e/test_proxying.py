@@ -41,7 +41,8 @@ def test_no_request_makes_it_dial_an_address_of_the_clients_choice(server, sandb
             (f"GET /kruise/127.0.0.1/{port}/ HTTP/1.1", 502),
             (f"GET / HTTP/1.1|Host: {port}-{box}.localhost|X-Forwarded-Host: {address}", 502),
             (
-                f"GET / HTTP/1.1|X-Sandbox-ID: a|X-Sandbox-Pod-IP: 127.0.0.1|X-Sandbox-Port: {port}",
+                f"GET / HTTP/1.1|X-Sandbox-ID: a|X-Sandbox-Pod-IP: 127.0.0.1|"
+                f"X-Sandbox-Port: {port}",
                 400,
             ),
         ]:

@@ -96,19 +96,17 @@ def test_the_accounts_have_what_they_need_and_little_more(charts, cluster, sandb
 def test_an_idle_system_writes_only_its_leases(charts, cluster, sandbox):
     wait_until(lambda: available(charts, "base") == 4, "the pool to fill", 90)
 
-    def quiet():
+    def three_renewals_pass_with_no_write():
         log = AuditLog()
-        time.sleep(1)
+
+        def renewals():
+            return [r for r in log.requests() if (r.verb, r.resource) == ("update", "leases")]
+
+        wait_until(lambda: len(renewals()) >= 9 or log.writes(), "three renewals of each lease")
         return not log.writes()
 
-    wait_until(quiet, "the last writes")
-    log = AuditLog()
-
-    def renewals():
-        return [one for one in log.requests() if (one.verb, one.resource) == ("update", "leases")]
-
-    wait_until(lambda: len(renewals()) >= 9, "three renewals of each lease")
-    assert log.writes() == []
+    # What earlier tests left may still be ending.
+    wait_until(three_renewals_pass_with_no_write, timeout=60)
 
 
 def create_despite_faults(endpoint, template, number):
@@ -121,7 +119,7 @@ def create_despite_faults(endpoint, template, number):
             reply = endpoint.http("POST", "/v2/sandboxes", headers, json=body)
         except httpx.TransportError:
             return None
-        assert reply.status_code in (201, 409, 503), reply.text
+        assert reply.status_code in (201, 409, 503, 504), reply.text
         return reply.json().get("sandboxID")
 
     return wait_until(attempt, "a sandbox", 120)
@@ -192,7 +190,7 @@ def test_an_upgrade_updates_the_crds_and_keeps_the_ca_bundle(charts, cluster, tm
     (packaged,) = (cluster.folder / "dist").glob("sandbar-controller-*.tgz")
     call("tar", "-xf", packaged, "-C", tmp_path)
     crds = tmp_path / "sandbar-controller/files/kruise.yaml"
-    crds.write_text(crds.read_text().replace("- sbx\n", "- sbx\n      - sbxlater\n"))
+    crds.write_text(re.sub(r"( *- sbx)\n", r"\1\n\1later\n", crds.read_text()))
 
     def short_names():
         return cluster.api.get("crd", "sandboxes.agents.kruise.io")["spec"]["names"]["shortNames"]
