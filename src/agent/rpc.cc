@@ -9,7 +9,6 @@ namespace sandbar::agent {
 namespace {
 
 constexpr std::string_view kUnaryType = "application/json";
-constexpr std::string_view kStreamType = "application/connect+json";
 
 Result<std::optional<Duration>> timeout_of(const net::RequestHead& head) {
   const std::string_view text = head.headers.get("Connect-Timeout-Ms");
@@ -63,7 +62,8 @@ Task<> serve_unary(Executor& executor, net::Exchange& exchange, const Method& me
 }
 
 Task<> reply_with_frames(net::Exchange& exchange, std::string frames) {
-  return reply(exchange, {.headers = headers_of_type(kStreamType), .body = std::move(frames)});
+  return reply(exchange,
+               {.headers = headers_of_type(net::kConnectStreamType), .body = std::move(frames)});
 }
 
 Task<Result<>> run_client_stream(Executor& executor, net::Exchange& exchange,
@@ -92,7 +92,8 @@ Task<> close_after(Task<Result<>> producer, Outbox& outbox) { outbox.close(co_aw
 // Sends all that arrives in `outbox`, until it is closed or the client cannot be written to.
 Task<> deliver(Executor& executor, net::Exchange& exchange, const Method& method, Outbox& outbox) {
   const Duration interval = keepalive_interval(exchange.request());
-  Result<> sent = co_await exchange.start(200, headers_of_type(kStreamType), std::nullopt);
+  Result<> sent =
+      co_await exchange.start(200, headers_of_type(net::kConnectStreamType), std::nullopt);
   Subscription keepalive;
   while (sent) {
     while (outbox.backlog() == 0 && !outbox.outcome()) co_await outbox.changed();
@@ -155,7 +156,7 @@ Task<Result<std::optional<Json>>> MessageReader::next() {
 
 Task<> serve_rpc(Executor& executor, net::Exchange& exchange, const Method& method) {
   const net::Headers& headers = exchange.request().headers;
-  const std::string_view wanted = method.unary ? kUnaryType : kStreamType;
+  const std::string_view wanted = method.unary ? kUnaryType : net::kConnectStreamType;
   if (!equal_ignoring_case(trim(cut(headers.get("Content-Type"), ';').first), wanted)) {
     return reply(exchange,
                  net::error_response(415, fmt::format("Content-Type must be {}", wanted)));

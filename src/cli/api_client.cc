@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/async.h"
+#include "base/printable.h"
 #include "cli/commands.h"
 
 namespace sandbar::cli {
@@ -19,11 +20,18 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+// It may be an agent's, and so a sandbox's.
+std::string shown(std::string_view message) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(message, '\n')) lines.push_back(printable(line));
+  return join(lines, "\n");
+}
+
 Result<Json> read_reply(int status, std::string_view body) {
   Result<Json> reply = body.empty() ? Result<Json>(Json()) : parse_json(body);
   if (status / 100 == 2) return reply;
   if (reply && JsonView(*reply)["message"].present()) {
-    return Error{code_of_http_status(status), JsonView(*reply)["message"].string()};
+    return Error{code_of_http_status(status), shown(JsonView(*reply)["message"].text())};
   }
   // A proxy's, say.
   return fail(status >= 502 ? code_of_http_status(status) : Code::kInternal,
@@ -37,13 +45,11 @@ Task<Result<Json>> reply_to(net::Call& call, int status) {
 
 }  // namespace
 
-Result<ApiClient> ApiClient::from_environment(net::Loop& loop) {
-  std::string url = variable("E2B_API_URL");
-  if (url.empty()) url = fmt::format("http://{}", kDefaultAddress);
+Result<ApiClient> ApiClient::at(net::Loop& loop, std::string_view variable_name, std::string url) {
   const bool secure = url.starts_with("https://");
   const std::string_view scheme = secure ? "https://" : "http://";
   if (!url.starts_with(scheme)) {
-    return fail(Code::kInvalid, "E2B_API_URL must start with http:// or https://, and is {}",
+    return fail(Code::kInvalid, "{} must start with http:// or https://, and is {}", variable_name,
                 quote(url));
   }
   while (url.ends_with('/') && url.size() > scheme.size()) url.pop_back();
@@ -51,7 +57,7 @@ Result<ApiClient> ApiClient::from_environment(net::Loop& loop) {
   const bool has_port = host.find(':') != std::string_view::npos && !host.ends_with(']');
   const char* usual_port = secure ? ":443" : ":80";
   const auto address = net::Address::parse(fmt::format("{}{}", host, has_port ? "" : usual_port));
-  if (!address) return address.error().within("E2B_API_URL");
+  if (!address) return address.error().within(variable_name);
 
   ApiClient client(loop);
   client.address_ = *address;
@@ -59,15 +65,37 @@ Result<ApiClient> ApiClient::from_environment(net::Loop& loop) {
     TRY_ASSIGN(client.tls_, net::TlsClient::make({}));
   }
   client.prefix_ = path.empty() ? "" : fmt::format("/{}", path);
-  client.key_ = variable("E2B_API_KEY");
-  if (client.key_.empty()) {
-    return fail(Code::kUnauthenticated,
-                "E2B_API_KEY is not set: paste the export lines that `sandbar serve` printed");
-  }
+  client.headers_.set("Host", address->to_string());
   return client;
 }
 
-Task<Result<net::StreamPtr>> ApiClient::open() {
+Result<ApiClient> ApiClient::from_environment(net::Loop& loop) {
+  std::string url = variable("E2B_API_URL");
+  if (url.empty()) url = fmt::format("http://{}", kDefaultAddress);
+  TRY_ASSIGN(ApiClient client, at(loop, "E2B_API_URL", std::move(url)));
+  const std::string key = variable("E2B_API_KEY");
+  if (key.empty()) {
+    return fail(Code::kUnauthenticated,
+                "E2B_API_KEY is not set: paste the export lines that `sandbar serve` printed");
+  }
+  client.headers_.set("X-API-Key", key);
+  return client;
+}
+
+Result<ApiClient> ApiClient::for_sandbox(std::string_view id, uint16_t port) const {
+  ApiClient client = *this;
+  if (std::string url = variable("E2B_SANDBOX_URL"); !url.empty()) {
+    TRY_ASSIGN(client, at(*loop_, "E2B_SANDBOX_URL", std::move(url)));
+  } else if (client.prefix_.ends_with("/kruise/api")) {
+    client.prefix_.resize(client.prefix_.rfind("/kruise/api"));
+  }
+  client.headers_.erase("X-API-Key");
+  client.headers_.set("E2b-Sandbox-Id", id);
+  client.headers_.set("E2b-Sandbox-Port", std::to_string(port));
+  return client;
+}
+
+Task<Result<net::StreamPtr>> ApiClient::connect() {
   auto stream = co_await with_timeout(*loop_, kConnectTime, "connect to " + address_.to_string(),
                                       net::connect(*loop_, address_));
   if (stream && tls_) {
@@ -79,25 +107,72 @@ Task<Result<net::StreamPtr>> ApiClient::open() {
                  stream.error().message);
 }
 
-net::RequestHead ApiClient::head(std::string method, std::string_view target) const {
-  net::RequestHead request{.method = std::move(method), .target = prefix_ + std::string(target)};
-  request.headers.set("Host", address_.to_string());
-  request.headers.set("X-API-Key", key_);
+net::RequestHead ApiClient::addressed(net::RequestHead request) const {
+  request.target.insert(0, prefix_);
+  for (const auto& [name, value] : headers_.fields()) request.headers.set(name, value);
   return request;
 }
 
+Task<Result<net::Response>> ApiClient::round_trip(net::RequestHead request, std::string body) {
+  CO_TRY_ASSIGN(const net::StreamPtr stream, co_await connect());
+  co_return co_await with_timeout(
+      *loop_, kCallTime, "call the server",
+      net::round_trip(*stream, addressed(std::move(request)), body, kMostReplyBytes));
+}
+
 Task<Result<Json>> ApiClient::call(std::string method, std::string target, std::string body) {
-  CO_TRY_ASSIGN(const net::StreamPtr stream, co_await open());
+  return call(request_of(std::move(method), std::move(target)), std::move(body));
+}
+
+Task<Result<Json>> ApiClient::call(net::RequestHead request, std::string body) {
   CO_TRY_ASSIGN(const net::Response response,
-                co_await with_timeout(*loop_, kCallTime, "call the server",
-                                      net::round_trip(*stream, head(std::move(method), target),
-                                                      body, kMostReplyBytes)));
+                co_await round_trip(std::move(request), std::move(body)));
   co_return read_reply(response.status, response.body);
 }
 
+Task<Result<JsonArray>> ApiClient::list(std::string target) {
+  JsonArray all;
+  for (std::string next;;) {
+    CO_TRY_ASSIGN(const net::Response response,
+                  co_await round_trip(request_of("GET", target + next), ""));
+    CO_TRY_ASSIGN(const Json page, read_reply(response.status, response.body));
+    for (const Json& item : JsonView(page).items()) all.push_back(item);
+    const std::string_view token = response.headers.get("X-Next-Token");
+    if (token.empty()) co_return all;
+    next = "&nextToken=" + net::percent_encode(token);
+  }
+}
+
+Task<Result<ApiClient::Reading>> ApiClient::send(net::RequestHead request,
+                                                 std::optional<std::string> body) {
+  Reading sent;
+  CO_TRY_ASSIGN(sent.connection, co_await connect());
+  sent.call = std::make_unique<net::Call>(*loop_, *sent.connection, addressed(std::move(request)),
+                                          body ? std::optional(body->size()) : std::nullopt);
+  if (!body) co_return std::move(sent);
+  if (!body->empty()) CO_TRY(co_await sent.call->write(*body));
+  CO_TRY(co_await sent.call->finish());
+  co_return std::move(sent);
+}
+
+Task<Result<>> ApiClient::expect(net::Call& call, int wanted) {
+  CO_TRY_ASSIGN(const auto response,
+                co_await with_timeout(*loop_, kCallTime, "call the server", call.response()));
+  if (response.status == wanted) co_return Result<>();
+  CO_TRY(co_await reply_to(call, response.status));
+  co_return fail(Code::kInternal, "the server answered {}, not {}", response.status, wanted);
+}
+
+Task<Result<ApiClient::Reading>> ApiClient::open(net::RequestHead request, std::string body,
+                                                 int wanted) {
+  CO_TRY_ASSIGN(Reading sent, co_await send(std::move(request), std::move(body)));
+  CO_TRY(co_await expect(*sent.call, wanted));
+  co_return std::move(sent);
+}
+
 Task<Result<Json>> ApiClient::upload(std::string target, int file) {
-  CO_TRY_ASSIGN(const net::StreamPtr stream, co_await open());
-  net::Call call(*loop_, *stream, head("PUT", target), std::nullopt);
+  CO_TRY_ASSIGN(const Reading sent, co_await send(request_of("PUT", target), std::nullopt));
+  net::Call& call = *sent.call;
   std::string buffer(size_t{256} << 10U, '\0');
   // A write fails if the server has refused the upload, and then its answer says why.
   for (bool sending = true; sending;) {
@@ -115,12 +190,8 @@ Task<Result<Json>> ApiClient::upload(std::string target, int file) {
 }
 
 Task<Result<>> ApiClient::download(std::string target, Path file) {
-  CO_TRY_ASSIGN(const net::StreamPtr stream, co_await open());
-  net::Call call(*loop_, *stream, head("GET", target), 0);
-  CO_TRY(co_await call.finish());
-  CO_TRY_ASSIGN(const auto response,
-                co_await with_timeout(*loop_, kCallTime, "call the server", call.response()));
-  if (response.status != 200) CO_TRY(co_await reply_to(call, response.status));
+  CO_TRY_ASSIGN(const Reading reading, co_await open(request_of("GET", target), "", 200));
+  net::Call& call = *reading.call;
   CO_TRY_ASSIGN(const Fd sink, open_file(file, O_WRONLY | O_CREAT | O_TRUNC, 0666));
   for (;;) {
     const auto piece = co_await with_timeout(*loop_, kCallTime, "download", call.read());
@@ -140,12 +211,9 @@ Task<Result<>> ApiClient::follow(std::string target,
 
 Task<Result<>> ApiClient::stream(std::string method, std::string target, std::string body,
                                  const std::function<Result<>(JsonView)>& each) {
-  CO_TRY_ASSIGN(const net::StreamPtr stream, co_await open());
-  net::Call call(*loop_, *stream, head(std::move(method), target), body.size());
-  if (!body.empty()) CO_TRY(co_await call.write(body));
-  CO_TRY(co_await call.finish());
-  CO_TRY_ASSIGN(const auto response, co_await call.response());
-  if (response.status != 200) CO_TRY(co_await reply_to(call, response.status));
+  CO_TRY_ASSIGN(const Reading reading,
+                co_await open(request_of(std::move(method), std::move(target)), body, 200));
+  net::Call& call = *reading.call;
   for (std::string pending; pending.size() < kMostReplyBytes;) {
     const auto piece = co_await call.read();
     if (!piece || piece->empty()) break;

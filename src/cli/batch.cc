@@ -144,9 +144,8 @@ Result<> run_batches(BatchOptions options) {
   return report.summarize();
 }
 
-Command batch_run_command(std::vector<std::string> command) {
+Command batch_run_command() {
   const auto options = std::make_shared<BatchOptions>();
-  options->command = std::move(command);
   const Flag count{"-c,--count", "How many times to run the command (1)",
                    [options](std::string_view text) -> Result<> {
                      options->count = parse_number<size_t>(text).value_or(0);
@@ -172,7 +171,9 @@ Command batch_run_command(std::vector<std::string> command) {
                 options->run.patience),
            flag("--expire", "When the server deletes a batch that nobody has collected",
                 options->run.lifetime)},
-          [options] { return run_batches(*options); }};
+          [options] { return run_batches(*options); },
+          nullptr,
+          [options](std::vector<std::string> words) { options->command = std::move(words); }};
 }
 
 Command batch_cancel_command() {
@@ -191,8 +192,6 @@ Command batch_cancel_command() {
 
 }  // namespace
 
-std::vector<Command> batch_commands(std::vector<std::string> after_dashes) {
-  return {batch_run_command(std::move(after_dashes)), batch_cancel_command()};
-}
+std::vector<Command> batch_commands() { return {batch_run_command(), batch_cancel_command()}; }
 
 }  // namespace sandbar::cli

@@ -13,6 +13,21 @@ std::string with_default(std::string help, std::string_view value) {
 
 const std::string_view kVersion = SANDBAR_VERSION;
 
+Flag required(Flag flag) {
+  flag.required = true;
+  return flag;
+}
+
+Flag one_of(std::vector<std::string> choices, Flag flag) {
+  flag.choices = std::move(choices);
+  return flag;
+}
+
+Flag offering(Flag::Offer offer, Flag flag) {
+  flag.offer = offer;
+  return flag;
+}
+
 Flag flag(std::string names, std::string help, std::string& value) {
   return {std::move(names), with_default(std::move(help), value),
           [&value](std::string_view text) -> Result<> {
@@ -60,6 +75,10 @@ Flag flag(std::string names, std::string help, std::vector<std::string>& values)
             return {};
           },
           Flag::Takes::kValues};
+}
+
+Flag json_flag(std::string& output) {
+  return one_of({"json"}, flag("-o,--output", "json, for the server's own answer", output));
 }
 
 }  // namespace sandbar::cli

@@ -17,7 +17,8 @@ Command mounter_command();
 Command crds_command();
 Command rollout_command();
 std::vector<Command> key_commands();
-std::vector<Command> batch_commands(std::vector<std::string> after_dashes);
+std::vector<Command> batch_commands();
+std::vector<Command> object_commands();
 
 Result<> reset(const std::string& data_dir);
 
@@ -25,19 +26,20 @@ Result<> reset(const std::string& data_dir);
 Result<> import_image(const std::string& name, const std::string& archive,
                       const std::string& data_dir);
 
-struct ObjectOptions {
-  std::string kind;
-  std::vector<std::string> names;
-  std::vector<std::string> files;
-  bool recursive = false;
-  std::string ns;
-  bool all_namespaces = false;
-  std::string selector;
-  std::string output;
-  bool watch = false;
-};
-Result<> apply(const ObjectOptions& options);
-Result<> get(const ObjectOptions& options);
-Result<> remove(const ObjectOptions& options);
+// Those on one sandbox, in sandboxes/.
+std::vector<Command> program_commands();
+std::vector<Command> lifecycle_commands();
+Command copy_command();
+Command port_forward_command();
+Command logs_command();
+Command describe_command();
+
+Command mcp_command();
+std::vector<Command> completion_commands();
+
+// In the order of --help.
+std::vector<Command> all_commands();
+// For the first word of commands such as "key list". Empty where only one command has it.
+std::string_view summary_of_group(std::string_view word);
 
 }  // namespace sandbar::cli

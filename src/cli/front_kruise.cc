@@ -7,6 +7,7 @@
 #include "manager/network_api.h"
 #include "manager/sandbox_api.h"
 #include "manager/snapshot_api.h"
+#include "manager/tunnel_api.h"
 
 namespace sandbar::cli {
 
@@ -29,6 +30,7 @@ void add_kruise_front(const FrontSite& site) {
                                  *site.router);
   site.keep<manager::HistoryApi>(context, directory, *site.router);
   manager::add_debug_route(context, directory, *site.router);
+  site.keep<manager::TunnelApi>(context, directory, *site.router);
   site.keep<manager::SnapshotApi>(context, directory, *site.router);
   site.keep<manager::ForkApi>(context, api, directory, *allocator, options.has_room, *site.router);
 }

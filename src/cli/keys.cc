@@ -62,12 +62,6 @@ std::string quota_text(JsonView spec) {
   return join(limits, ",");
 }
 
-Result<> print_rows(const JsonArray& rows, std::vector<Column> columns, Time now) {
-  Kind kind;
-  kind.columns = std::move(columns);
-  return print(Printer(kind, "", false).list(std::span(rows.data(), rows.size()), now));
-}
-
 Task<Result<>> create_key(net::Loop& loop, const KeyOptions& options) {
   Json body = JsonObject{{"name", options.name}};
   if (options.name.empty()) co_return fail(Code::kInvalid, "give the key a name");
@@ -102,19 +96,19 @@ Task<Result<>> list_keys(net::Loop& loop, const KeyOptions& options) {
   for (Json& row : rows) {
     const Object key(row);
     const JsonView mask = key["mask"];
-    place(row, {"metadata", "name"}) = key["name"].text();
     place(row, {"quota"}) = quota_text(key["quota"]);
     place(row, {"mask"}) =
         fmt::format("{}{}...{}", mask["prefix"].text(), mask["maskedValuePrefix"].text(),
                     mask["maskedValueSuffix"].text());
   }
-  co_return print_rows(rows,
-                       {{"Team", ".team.name"},
-                        {"Id", ".id"},
-                        {"Key", ".mask"},
-                        {"Quota", ".quota"},
-                        {"Age", ".createdAt", true}},
-                       loop.now());
+  co_return print(table_of(rows,
+                           {{"Name", ".name"},
+                            {"Team", ".team.name"},
+                            {"Id", ".id"},
+                            {"Key", ".mask"},
+                            {"Quota", ".quota"},
+                            {"Age", ".createdAt", true}},
+                           loop.now()));
 }
 
 Task<Result<>> revoke_key(net::Loop& loop, const KeyOptions& options) {
@@ -128,30 +122,15 @@ Task<Result<>> list_teams(net::Loop& loop, const KeyOptions& options) {
   CO_TRY_ASSIGN(ApiClient client, ApiClient::from_environment(loop));
   CO_TRY_ASSIGN(const Json teams, co_await client.call("GET", "/teams", ""));
   if (options.output == "json") co_return print(to_pretty_json(teams) + "\n");
-  JsonArray rows = JsonView(teams).items();
-  for (Json& row : rows) {
-    const std::string name = JsonView(row)["name"].string();
-    place(row, {"metadata", "name"}) = name;
-  }
-  co_return print_rows(rows, {{"Id", ".teamID"}}, loop.now());
+  co_return print(
+      table_of(JsonView(teams).items(), {{"Name", ".name"}, {"Id", ".teamID"}}, loop.now()));
 }
 
 }  // namespace
 
 std::vector<Command> key_commands() {
   auto options = std::make_shared<KeyOptions>();
-  const auto running = [options](Task<Result<>> (*work)(net::Loop&, const KeyOptions&)) {
-    return [options, work] {
-      net::Loop loop;
-      return run_to_end(loop, work(loop, *options));
-    };
-  };
-  const Flag output{"-o,--output", "json, for the server's own answer",
-                    [options](std::string_view text) -> Result<> {
-                      if (text != "json") return fail(Code::kInvalid, "must be json");
-                      options->output = text;
-                      return {};
-                    }};
+  const Flag output = json_flag(options->output);
   return {
       {"key create",
        "Make an API key, and with it the team if that is new",
@@ -159,16 +138,16 @@ std::vector<Command> key_commands() {
         flag("--team", "Its team, if not that of E2B_API_KEY", options->team),
         flag("--quota", "Such as sandboxes=20,running.cpu=8,running.memory=16Gi", options->quota),
         output},
-       running(create_key)},
+       on_a_loop(create_key, options)},
       {"key list",
        "Show API keys",
        {flag("--team", "Those of this team alone", options->team), output},
-       running(list_keys)},
+       on_a_loop(list_keys, options)},
       {"key revoke",
        "Revoke an API key",
        {flag("id", "As `key list` shows it", options->id)},
-       running(revoke_key)},
-      {"team list", "Show the teams that have keys", {output}, running(list_teams)}};
+       on_a_loop(revoke_key, options)},
+      {"team list", "Show the teams that have keys", {output}, on_a_loop(list_teams, options)}};
 }
 
 }  // namespace sandbar::cli

@@ -8,6 +8,18 @@
 namespace sandbar::cli {
 namespace {
 
+struct ObjectOptions {
+  std::string kind;
+  std::vector<std::string> names;
+  std::vector<std::string> files;
+  bool recursive = false;
+  std::string ns;
+  bool all_namespaces = false;
+  std::string selector;
+  std::string output;
+  bool watch = false;
+};
+
 struct Target {
   const Kind* kind;
   Key key;
@@ -45,25 +57,6 @@ Result<Choice> choice_of(const ObjectOptions& options) {
   return choice;
 }
 
-// As kubectl does, a command goes on past an object that fails, and tells of all at its end.
-class Failures {
- public:
-  void add(const Error& error) { messages_.push_back(error.message); }
-  [[nodiscard]] Result<> outcome() const {
-    if (messages_.empty()) return {};
-    return Error{Code::kInvalid, join(messages_, "\nsandbar: ")};
-  }
-
- private:
-  std::vector<std::string> messages_;
-};
-
-// Whether the next object would fail in the same way.
-bool ends_command(const Error& error) {
-  return error.code == Code::kUnauthenticated || error.code == Code::kRefused ||
-         error.code == Code::kTimeout;
-}
-
 Result<> print_warning(std::string_view text) {
   return write_all(STDERR_FILENO, fmt::format("Warning: {}\n", text));
 }
@@ -89,8 +82,8 @@ Task<Result<>> apply_all(net::Loop& loop, const ObjectOptions& options) {
       }
       continue;
     }
-    if (ends_command(reply.error())) co_return reply.error();
-    failures.add(manifest.locate(reply.error()));
+    if (Failures::ends_command(reply.error())) co_return reply.error();
+    CO_TRY(failures.add(manifest.locate(reply.error())));
   }
   co_return failures.outcome();
 }
@@ -168,27 +161,44 @@ Task<Result<>> remove_all(net::Loop& loop, const ObjectOptions& options) {
       CO_TRY(print(full_name(*target.kind, target.key.name) + " deleted\n"));
       continue;
     }
-    if (ends_command(reply.error())) co_return reply.error();
-    failures.add(reply.error());
+    CO_TRY(failures.add(reply.error()));
   }
   co_return failures.outcome();
 }
 
 }  // namespace
 
-Result<> apply(const ObjectOptions& options) {
-  net::Loop loop;
-  return run_to_end(loop, apply_all(loop, options));
-}
-
-Result<> get(const ObjectOptions& options) {
-  net::Loop loop;
-  return run_to_end(loop, show(loop, options));
-}
-
-Result<> remove(const ObjectOptions& options) {
-  net::Loop loop;
-  return run_to_end(loop, remove_all(loop, options));
+std::vector<Command> object_commands() {
+  const auto options = std::make_shared<ObjectOptions>();
+  const Flag ns = flag("-n,--namespace", "Namespace (default)", options->ns);
+  const Flag files{"-f,--filename", "A YAML or JSON file, a folder, or - for stdin",
+                   [options](std::string_view text) -> Result<> {
+                     for (const auto file : split(text, ',')) options->files.emplace_back(file);
+                     return {};
+                   }};
+  const Flag recursive =
+      flag("-R,--recursive", "Read the folders inside folders too", options->recursive);
+  const Flag kind = offering(Flag::Offer::kKinds,
+                             flag("kind", "A name, a short name or plural.group", options->kind));
+  const Flag names = flag("names", "Names of objects", options->names);
+  const Flag selector =
+      flag("-l,--selector", "Label selector, such as a=b,c!=d", options->selector);
+  return {{"apply",
+           "Create or update objects from manifests",
+           {ns, required(files), recursive},
+           on_a_loop(apply_all, options)},
+          {"get",
+           "Show objects",
+           {ns, required(kind), names, selector,
+            flag("-A,--all-namespaces", "Look in every namespace", options->all_namespaces),
+            one_of({"json", "yaml", "wide", "name"},
+                   flag("-o,--output", "Output format", options->output)),
+            flag("-w,--watch", "Go on showing changes", options->watch)},
+           on_a_loop(show, options)},
+          {"delete",
+           "Delete objects",
+           {ns, files, recursive, kind, names, selector},
+           on_a_loop(remove_all, options)}};
 }
 
 }  // namespace sandbar::cli

@@ -1,5 +1,6 @@
 #include "cli/printer.h"
 
+#include "base/printable.h"
 #include "objects/yaml.h"
 
 namespace sandbar::cli {
@@ -25,6 +26,18 @@ JsonView value_at(JsonView object, std::string_view path) {
   return object;
 }
 
+std::string cell_of(JsonView object, const Column& column, Time now) {
+  if (column.name == "Status" && object["metadata"]["deletionTimestamp"].present())
+    return "Terminating";
+  const JsonView value = value_at(object, column.path);
+  if (!value.present()) return "<none>";
+  if (const auto time = column.is_date ? time_of(value) : std::nullopt)
+    return short_age(now - *time);
+  return printable(value.json().is_string() ? value.string() : to_json(value.json()));
+}
+
+}  // namespace
+
 std::string short_age(Duration age) {
   const int64_t seconds = std::max<int64_t>(age / 1s, 0);
   if (age < 2min) return fmt::format("{}s", seconds);
@@ -33,20 +46,13 @@ std::string short_age(Duration age) {
   return fmt::format("{}d", seconds / 86400);
 }
 
-std::string cell_of(JsonView object, const Column& column, Time now) {
-  if (column.name == "Status" && object["metadata"]["deletionTimestamp"].present())
-    return "Terminating";
-  const JsonView value = value_at(object, column.path);
-  if (!value.present()) return "<none>";
-  if (const auto time = column.is_date ? time_of(value) : std::nullopt)
-    return short_age(now - *time);
-  std::string text = value.json().is_string() ? value.string() : to_json(value.json());
-  // A message may hold a sandbox's words, which must not steer the terminal.
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return text;
+std::string table_of(const JsonArray& rows, std::vector<Column> columns, Time now) {
+  const Kind no_kind;
+  Printer printer(no_kind, "", false);
+  printer.columns_ = std::move(columns);
+  printer.widths_.resize(printer.columns_.size());
+  return printer.table(std::span(rows.data(), rows.size()), now);
 }
-
-}  // namespace
 
 std::string full_name(const Kind& kind, std::string_view name) {
   return fmt::format("{}{}{}/{}", to_lower(kind.name), kind.group.empty() ? "" : ".", kind.group,

@@ -11,6 +11,12 @@ namespace sandbar::cli {
 // "sandbox.agents.kruise.io/box", as kubectl names an object.
 std::string full_name(const Kind& kind, std::string_view name);
 
+// "45s", "12m", "3h", "9d".
+std::string short_age(Duration age);
+
+// Any values, under a heading. Empty if there are none.
+std::string table_of(const JsonArray& rows, std::vector<Column> columns, Time now);
+
 // Lays objects out as `get -o <format>` shows them. The empty format is a table.
 class Printer {
  public:
@@ -21,6 +27,8 @@ class Printer {
   std::string one(const Json& object, Time now);
 
  private:
+  friend std::string table_of(const JsonArray& rows, std::vector<Column> columns, Time now);
+
   std::string table(std::span<const Json> objects, Time now);
 
   const Kind& kind_;

@@ -26,12 +26,13 @@ Result<Fd> listen_on(std::string_view address, std::string_view flag) {
   return listener;
 }
 
-Result<Fd> catch_stop_signals() {
+Result<Fd> catch_stop_signals(std::initializer_list<int> others) {
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  for (const int other : others) sigaddset(&signals, other);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   Fd fd(::signalfd(-1, &signals, SFD_CLOEXEC));
   if (!fd) return os_fail("wait for signals");
@@ -45,10 +46,10 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-Task<> next_signal(net::AsyncFd& signals) {
-  for (signalfd_siginfo signal{}; ::read(signals.get(), &signal, sizeof signal) < 0;) {
-    co_await signals.readable();
-  }
+Task<int> next_signal(net::AsyncFd& signals) {
+  signalfd_siginfo signal{};
+  while (::read(signals.get(), &signal, sizeof signal) < 0) co_await signals.readable();
+  co_return static_cast<int>(signal.ssi_signo);
 }
 
 }  // namespace sandbar::cli

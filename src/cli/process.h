@@ -11,10 +11,11 @@ namespace sandbar::cli {
 // Takes "HOST:PORT", or ":PORT" for every address of both families. Errors name `flag`.
 Result<Fd> listen_on(std::string_view address, std::string_view flag);
 
-// From here on SIGINT and SIGTERM are read from the descriptor, and SIGPIPE is ignored. Call it
-// before any thread starts.
-Result<Fd> catch_stop_signals();
-Task<> next_signal(net::AsyncFd& signals);
+// From here on SIGINT, SIGTERM and `others` are read from the descriptor, and SIGPIPE is ignored.
+// Call it before any thread starts.
+Result<Fd> catch_stop_signals(std::initializer_list<int> others = {});
+// Its number.
+Task<int> next_signal(net::AsyncFd& signals);
 
 // Each sandbox and each connection costs a descriptor.
 void raise_descriptor_limit();

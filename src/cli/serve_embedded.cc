@@ -10,6 +10,7 @@
 #include "cli/image_flags.h"
 #include "cli/image_routes.h"
 #include "cli/images.h"
+#include "cli/inspection_routes.h"
 #include "cli/process.h"
 #include "cli/serve.h"
 #include "controllers/kruise/blueprint.h"
@@ -142,7 +143,7 @@ Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const 
   Caches caches(loop, *store);
   CO_TRY_ASSIGN(const auto node, node::Node::start(loop, caches, std::move(node_options)));
   net::ConnectionPool connections(loop);
-  LoggedEvents events;
+  RecentEvents events(loop, caches);
   const Context context{loop, caches, *node, connections, vault, events, common.settings};
   std::vector<std::unique_ptr<Dialect>> dialects;
   if (common.dialects.kruise) {
@@ -158,6 +159,7 @@ Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const 
   front_options.blobs = blobs.get();
   Front front(context, front_options);
   add_image_routes(front.router(), loop, data_dir, node->image_cache());
+  add_inspection_routes(front.router(), loop, data_dir, caches, events);
   TaskGroup warmer;
   if (common.dialects.kruise) warmer.spawn(warm_interpreter_once_used(loop, caches));
 

@@ -3,12 +3,12 @@
 #include "base/encoding.h"
 #include "base/envd.h"
 #include "base/template_protocol.h"
+#include "net/connect.h"
 #include "net/http_client.h"
 
 namespace sandbar {
 namespace {
 
-constexpr size_t kFrameHeadBytes = 5;
 constexpr size_t kMostFrameBytes = size_t{1} << 20U;
 constexpr size_t kMostRefusalBytes = 1024;
 constexpr Duration kTemplateAnswerTime = 10s;
@@ -28,40 +28,13 @@ void note_message(CommandRun& run, JsonView message) {
                    run.output.size() - std::min(run.output.size(), CommandRun::kKeptOutputBytes));
 }
 
-// Takes the whole Connect frames off the front of `bytes`.
-Result<> take_frames(CommandRun& run, std::string& bytes) {
-  std::string_view rest = bytes;
-  while (rest.size() >= kFrameHeadBytes) {
-    size_t length = 0;
-    for (const unsigned char byte : rest.substr(1, 4)) length = length << 8U | byte;
-    if (length > kMostFrameBytes) return fail(Code::kTooLarge, "the agent sent too large a frame");
-    if (rest.size() < kFrameHeadBytes + length) break;
-    TRY_ASSIGN(const Json message, parse_json(rest.substr(kFrameHeadBytes, length)));
+Result<> note_frames(CommandRun& run, net::FrameDecoder& frames) {
+  for (;;) {
+    TRY_ASSIGN(const auto frame, frames.next());
+    if (!frame) return {};
+    TRY_ASSIGN(const Json message, parse_json(*frame));
     note_message(run, message);
-    rest.remove_prefix(kFrameHeadBytes + length);
   }
-  bytes.erase(0, bytes.size() - rest.size());
-  return {};
-}
-
-std::string connect_frame(const Json& message) {
-  const std::string text = to_json(message);
-  std::string frame(1, '\0');
-  for (const unsigned shift : {24U, 16U, 8U, 0U}) frame += static_cast<char>(text.size() >> shift);
-  return frame + text;
-}
-
-net::RequestHead connect_call(std::string_view method, std::string_view type,
-                              std::string_view token, std::string_view user) {
-  net::RequestHead request{.method = "POST", .target = fmt::format("/{}", method)};
-  request.headers.add("Host", "sandbox");
-  request.headers.add("Content-Type", type);
-  request.headers.add("Connect-Protocol-Version", "1");
-  if (!token.empty()) request.headers.add(envd::kTokenHeader, token);
-  if (!user.empty()) {
-    request.headers.add("Authorization", "Basic " + to_base64(fmt::format("{}:", user)));
-  }
-  return request;
 }
 
 Task<Result<Json>> send_template(Context context, PodAddress pod, std::string defaults,
@@ -86,9 +59,9 @@ Task<Result<>> run_agent_command(const Context& context, const PodAddress& pod,
   if (!command.cwd.empty()) place(message, {"process", "cwd"}) = command.cwd;
   place(message, {"process", "cmd"}) = command.words.front();
   place(message, {"process", "args"}) = JsonArray(command.words.begin() + 1, command.words.end());
-  const std::string frame = connect_frame(message);
+  const std::string frame = net::message_frame(to_json(message));
   net::RequestHead request =
-      connect_call("process.Process/Start", "application/connect+json", token, command.user);
+      net::connect_call("process.Process/Start", net::kConnectStreamType, token, command.user);
   request.headers.add("Connect-Timeout-Ms", std::to_string(command.limit / 1ms));
 
   CO_TRY_ASSIGN(const net::StreamPtr agent, co_await context.pods.dial(pod, envd::kPort));
@@ -97,11 +70,11 @@ Task<Result<>> run_agent_command(const Context& context, const PodAddress& pod,
   CO_TRY(co_await call.finish());
   CO_TRY_ASSIGN(const net::ResponseHead head, co_await call.response());
   if (head.status != 200) co_return fail(Code::kInternal, "the agent answered {}", head.status);
-  for (std::string bytes;;) {
+  for (net::FrameDecoder frames(kMostFrameBytes, net::FrameDecoder::Of::kResponse);;) {
     CO_TRY_ASSIGN(const std::string_view piece, co_await call.read());
     if (piece.empty()) co_return Result<>();
-    bytes += piece;
-    CO_TRY(take_frames(run, bytes));
+    frames.feed(piece);
+    CO_TRY(note_frames(run, frames));
     co_await next_turn(context.executor);  // A command may write without end.
   }
 }
@@ -110,7 +83,8 @@ Task<Result<net::Response>> call_agent(const Context& context, const PodAddress&
                                        std::string_view token, std::string_view method,
                                        std::string_view user, const Json& message) {
   CO_TRY_ASSIGN(const net::StreamPtr agent, co_await context.pods.dial(pod, envd::kPort));
-  co_return co_await net::round_trip(*agent, connect_call(method, "application/json", token, user),
+  co_return co_await net::round_trip(*agent,
+                                     net::connect_call(method, "application/json", token, user),
                                      to_json(message), kMostFrameBytes);
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/history_protocol.h"
+#include "base/printable.h"
 #include "manager/sandbox_view.h"
 #include "objects/kruise.h"
 
@@ -32,15 +33,8 @@ std::span<const Json> newest_of(JsonView report, size_t most) {
   return std::span(items.data(), items.size()).last(std::min(items.size(), most));
 }
 
-// Short, and with nothing that would steer a terminal.
 std::string harmless_text(std::string_view text) {
-  std::string plain = to_valid_utf8(text.substr(0, history_protocol::kLongestText));
-  for (size_t at = 0; at < plain.size(); ++at) {
-    const auto byte = static_cast<unsigned char>(plain[at]);
-    if (byte < ' ' || byte == 0x7F) plain[at] = ' ';
-    if (byte == 0xC2 && static_cast<unsigned char>(plain[at + 1]) < 0xA0) plain.replace(at, 2, " ");
-  }
-  return plain;
+  return printable(text.substr(0, history_protocol::kLongestText));
 }
 
 // Conditions' messages are left out: they may quote a hook's output.

@@ -1,12 +1,13 @@
 """What the manual shows works as written."""
 
+import os
 import re
 import subprocess
 import sys
 
 from e2b import Sandbox
 
-from harness import REPO, output, wait_until
+from harness import REPO, SANDBAR, output, wait_until
 
 
 def test_the_readmes_code(server):
@@ -33,3 +34,13 @@ def test_the_example_template(server):
     )
     assert "Hello from a template" in shown
     assert server.http("DELETE", "/templates/web-site").status_code == 204
+
+
+def test_the_tour_of_the_command_line(server, tmp_path):
+    tour = re.findall(r"```sh\n(.*?)```", (REPO / "docs/cli.md").read_text(), re.DOTALL)[0]
+    path = {"PATH": f"{SANDBAR.parent}:{os.environ['PATH']}"}
+    shown = subprocess.check_output(
+        ["bash", "-e", "-o", "pipefail", "-c", tour], env=os.environ | path, cwd=tmp_path, text=True
+    )
+    assert shown.startswith("42\nhello\n")
+    assert server.cli("ls", "-q", "-l", "job=demo").stdout == ""
