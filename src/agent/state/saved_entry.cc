@@ -69,7 +69,9 @@ std::string SavedEntry::encode() const {
 }
 
 Result<SavedEntry> SavedEntry::decode(std::string_view payload) {
-  if (payload.size() < kEntryNumberBytes) return fail(Code::kInvalid, "an entry is cut short");
+  if (payload.find('\0', kEntryNumberBytes) == std::string_view::npos) {
+    return fail(Code::kInvalid, "an entry is cut short");
+  }
   SavedEntry entry;
   entry.mode = take_number(payload, 4);
   entry.user = take_number(payload, 4);
