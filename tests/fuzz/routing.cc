@@ -84,8 +84,8 @@ std::vector<Target> routing_targets() {
        fuzz_routing,
        {"GET a?b=c\nHost:80-abc.example.test", "GET kruise/ns--a/80/%69nit", "GET files?path=a",
         "GET init\nE2b-Sandbox-Id:a\nE2b-Sandbox-Port:80",
-        "GET \nX-Sandbox-ID:a\nX-Sandbox-Namespace:b\nX-Sandbox-Port:80\nX-Sandbox-Timeout:1.5\n"
-        "X-Sandbox-Pod-IP:::ffff:192.0.2.1"}},
+        ("GET \nX-Sandbox-ID:a\nX-Sandbox-Namespace:b\nX-Sandbox-Port:80\nX-Sandbox-Timeout:1.5\n"
+         "X-Sandbox-Pod-IP:::ffff:192.0.2.1")}},
       {"api",
        fuzz_api,
        {R"(POST v2/sandboxes

@@ -184,9 +184,8 @@ TEST_F(ApiTest, PagesStayWholeWhileSandboxesComeAndGo) {
 TEST_F(ApiTest, ALongListArrivesWholeAndInOrder) {
   create_pool(0);
   const std::string body = fmt::format("{{templateID: pool, metadata: {{a: {:x<60000}}}}}", "");
-  std::vector<std::string> ids;
-  for (int i = 0; i < 10; ++i)
-    ids.push_back(field(call("POST", "/v2/sandboxes", body), "sandboxID"));
+  std::vector<std::string> ids(10);
+  for (std::string& id : ids) id = field(call("POST", "/v2/sandboxes", body), "sandboxID");
   const Json items = json(call("GET", "/sandboxes?order=asc").body);
   std::vector<std::string> listed;
   for (const JsonView item : items.as_array()) listed.push_back(item["sandboxID"].string());
