@@ -186,6 +186,8 @@ MANAGER = fields(
     gateway=GATEWAY,
     tls=fields(secretName=DOMAIN, port=PORT),
     router=fields(enabled=FLAG, port=PORT, authTokenSecret=DOMAIN),
+    dashboard=fields(enabled=FLAG),
+    auditLog=fields(enabled=FLAG),
     metrics=fields(port=PORT),
 )
 

@@ -18,12 +18,12 @@ class RotatingFile {
     return {};
   }
 
-  // Failures are ignored: standard error has the line too.
-  void append(std::string_view line) {
+  Result<> append(std::string_view line) {
     const std::scoped_lock lock(mutex_);
     if (size_ > 0 && size_ + line.size() > rotation_.most_mebibytes << 20U) rotate();
-    std::ignore = write_all(file_.get(), line);
+    TRY(write_all(file_.get(), line));
     size_ += line.size();
+    return {};
   }
 
  private:
@@ -58,11 +58,17 @@ class RotatingFile {
 
 }  // namespace
 
-Result<> copy_to_file(const Path& path, Rotation rotation) {
+Result<Appender> open_appender(const Path& path, Rotation rotation) {
   if (path.has_parent_path()) TRY(make_dirs(path.parent_path(), 0750));
   auto file = std::make_shared<RotatingFile>(path, rotation);
   TRY(file->open());
-  set_copier([file](std::string_view line) { file->append(line); });
+  return Appender(std::bind_front(&RotatingFile::append, file));
+}
+
+Result<> copy_to_file(const Path& path, Rotation rotation) {
+  TRY_ASSIGN(const Appender append, open_appender(path, rotation));
+  // Failures are ignored: standard error has the line too.
+  set_copier([append](std::string_view line) { std::ignore = append(line); });
   return {};
 }
 

@@ -20,7 +20,11 @@ struct Rotation {
   size_t most_days = 30;  // Of a backup. 0 keeps them whatever their age.
 };
 
-// From now on, also appends each line to `path`. A full file becomes <path>.1, and so on.
+// Appends whole lines to a file. A full one becomes <path>.1, and so on. Thread-safe.
+using Appender = std::function<Result<>(std::string_view line)>;
+Result<Appender> open_appender(const Path& path, Rotation rotation);
+
+// From now on, also appends each line of the log to `path`.
 Result<> copy_to_file(const Path& path, Rotation rotation);
 
 }  // namespace sandbar::log

@@ -4,8 +4,12 @@
 
 #include "base/log.h"
 #include "cli/front_parts.h"
+#include "gateway/confinement.h"
+#include "manager/audit_log.h"
+#include "manager/dashboard/dashboard_api.h"
 #include "manager/key_api.h"
 #include "manager/object_api.h"
+#include "manager/openapi.h"
 
 namespace sandbar::cli {
 
@@ -44,6 +48,18 @@ Task<manager::Reply> report_health(manager::Request& /*request*/) {
   co_return net::json_response(200, JsonObject{{"status", "ok"}});
 }
 
+void add_audit_log(const FrontSite& site) {
+  auto& audit = site.keep<manager::AuditLog>(site.context.executor, site.options.audit);
+  site.gateway.carrier().observe([&audit](const gateway::Arrival& one) {
+    audit.note_traffic(one.request, one.sandbox, one.port, one.credential, one.allowed);
+  });
+  if (site.router == nullptr) return;
+  site.router->observe(std::bind_front(&manager::AuditLog::note_request, &audit));
+  if (site.options.dialects.contains("kruise")) {
+    audit.follow_ends(site.context.caches.of(kinds::sandbox()));
+  }
+}
+
 }  // namespace
 
 struct Front::Parts {
@@ -79,7 +95,12 @@ Front::Front(const Context& context, const FrontOptions& options)
   if (options.dialects.contains("kruise")) add_kruise_front(site);
   if (options.dialects.contains("opensandbox")) add_opensandbox_front(site);
   if (options.dialects.contains("agentsandbox")) add_agentsandbox_front(site);
+  if (options.audit) add_audit_log(site);
   if (!options.serves_api) return;
+  manager::add_openapi_route(parts_->router, kVersion);
+  if (options.serves_dashboard) {
+    site.keep<manager::DashboardApi>(context, options.dialects, parts_->router);
+  }
   // Unless a dialect has a better one.
   parts_->router.add({"GET", "/health", manager::Access::kOpen, report_health});
   if (options.api.check_keys) {
@@ -107,6 +128,9 @@ void Front::start() { parts_->started = true; }
 Task<> Front::serve_on(bool secure, net::Exchange& exchange) {
   if (!parts_->started) return refuse_until_synced(exchange);
   if (gateway::Protocol* protocol = parts_->gateway.protocol_of(exchange.request())) {
+    if (parts_->options.serves_api && parts_->options.serves_dashboard) {
+      return gateway::serve_confined(parts_->gateway, *protocol, exchange);
+    }
     return parts_->gateway.serve(*protocol, exchange);
   }
   if (parts_->options.serves_api) return parts_->router.serve(exchange, secure);

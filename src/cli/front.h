@@ -25,13 +25,16 @@ class Router;
 namespace sandbar::cli {
 
 struct FrontOptions {
-  bool serves_api = true;      // Sandbox traffic is always carried.
-  bool serves_objects = true;  // The routes behind `sandbar apply`, `get` and `delete`.
+  bool serves_api = true;        // Sandbox traffic is always carried.
+  bool serves_objects = true;    // The routes behind `sandbar apply`, `get` and `delete`.
+  bool serves_dashboard = true;  // If it serves the API.
   std::set<std::string, std::less<>> dialects{"kruise", "opensandbox", "agentsandbox"};
   // Whether other processes write to the store, so that a cache may be behind it.
   bool replicated = false;
   manager::Options api;
   gateway::Limits limits;
+  // Takes the lines of the audit log. Without it none is kept.
+  std::function<Result<>(std::string_view line)> audit;
 
   // That of controllers in this process, if they outlive the front. Otherwise it makes its own,
   // with the next two as its limits.

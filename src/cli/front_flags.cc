@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include "base/log_file.h"
 #include "cli/front.h"
 #include "objects/quantity.h"
 
@@ -42,6 +45,15 @@ Result<> set_access_mode(std::string& mode, std::string_view text) {
   return {};
 }
 
+Result<> open_audit_log(FrontOptions& options, std::string_view path) {
+  if (path == "-") {
+    options.audit = std::bind_front(write_all, STDERR_FILENO);
+  } else if (!path.empty()) {
+    TRY_ASSIGN(options.audit, log::open_appender(path, {.most_days = 0}));
+  }
+  return {};
+}
+
 Flag positive_flag(std::string names, const std::string& help, size_t& value) {
   Flag made = flag(std::move(names), help, value);
   made.set = [set = made.set, &value](std::string_view text) -> Result<> {
@@ -57,6 +69,7 @@ Flag positive_flag(std::string names, const std::string& help, size_t& value) {
 std::vector<Flag> api_flags(FrontOptions& options) {
   manager::Options& api = options.api;
   return {
+      flag("--dashboard", "Serve the dashboard at /ui", options.serves_dashboard),
       flag("--e2b-enable-auth", "Ask for an API key", api.check_keys),
       flag("--e2b-domain", "The domain told to clients, instead of the one they asked at",
            api.domain),
@@ -88,6 +101,9 @@ std::vector<Flag> gateway_flags(FrontOptions& options) {
       positive_flag("--max-pending-requests", "Requests that wait for a connection",
                     limits.pending),
       flag("--max-retries", "Requests that wait for a second connection", limits.retries),
+      {"--audit-log",
+       "Record who made, reached and removed what in this file; - for standard error",
+       std::bind_front(open_audit_log, std::ref(options))},
   };
 }
 

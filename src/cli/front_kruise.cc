@@ -1,6 +1,7 @@
 #include "cli/front_parts.h"
 #include "gateway/sandbox_routes.h"
 #include "manager/builds/build_api.h"
+#include "manager/census.h"
 #include "manager/debug_route.h"
 #include "manager/fork_api.h"
 #include "manager/history_api.h"
@@ -27,6 +28,7 @@ void add_kruise_front(const FrontSite& site) {
       context, *allocator, {options.blobs, options.replicated, options.has_room}, *site.router));
   site.keep<manager::SandboxApi>(context, api, directory, *allocator, options.has_room,
                                  *site.router);
+  site.keep<manager::Census>(context);
   site.keep<manager::HistoryApi>(context, directory, *site.router);
   manager::add_debug_route(context, directory, *site.router);
   site.keep<manager::SnapshotApi>(context, directory, *site.router);

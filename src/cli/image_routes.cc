@@ -104,6 +104,7 @@ Task<Result<>> report_pulls(Executor& executor, net::Exchange& exchange,
 Task<manager::Reply> pull_images(Executor& executor, node::ImageCache& cache,
                                  manager::Request& request) {
   CO_TRY_ASSIGN(std::vector<node::PullOrder> orders, read_pull_orders(request.body));
+  for (const node::PullOrder& order : orders) request.subjects.push_back(order.image);
   std::list<node::TicketPtr> tickets;
   for (node::PullOrder& order : orders) tickets.push_back(cache.acquire(std::move(order)));
   if (JsonView(request.body)["detach"].flag()) {

@@ -142,7 +142,7 @@ Command serve_command() {
         one.help = "Run sandboxes on this cluster, and not on this machine";
       } else if (one.names != "--dialects" && one.names != "--e2b-domain" &&
                  one.names != "--log-level" && !one.names.starts_with("--egress-") &&
-                 one.names != "--metrics-bind-address") {
+                 one.names != "--metrics-bind-address" && one.names != "--audit-log") {
         one.help.clear();
       }
       flags.push_back(std::move(one));

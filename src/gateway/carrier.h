@@ -8,6 +8,15 @@
 
 namespace sandbar::gateway {
 
+// A request for a sandbox that exists, once its credentials have been checked.
+struct Arrival {
+  const net::RequestHead& request;
+  std::string_view sandbox;
+  uint16_t port = 0;
+  std::string_view credential;  // The kind that was asked for, or "none".
+  bool allowed = false;
+};
+
 // Takes a request that has been routed and admitted to its pod: the dial, the circuit breakers and
 // the proxy, which every protocol shares.
 class Carrier {
@@ -24,6 +33,12 @@ class Carrier {
   // body is unread. Pods are told apart by uid.
   Task<Result<>> forward(net::Exchange& exchange, net::RequestHead request, PodAddress pod,
                          uint16_t port, const Ingress& ingress = kAsItComes);
+
+  // Protocols announce each arrival, for the one observer.
+  void observe(std::function<void(const Arrival&)> observer) { observer_ = std::move(observer); }
+  void announce(const Arrival& arrival) const {
+    if (observer_) observer_(arrival);
+  }
 
  private:
   Task<Result<net::StreamPtr>> dial(const PodAddress& pod, uint16_t port,
@@ -44,6 +59,7 @@ class Carrier {
   metrics::Timing dial_time_;
   metrics::Counter passed_;
   metrics::Counter failed_;
+  std::function<void(const Arrival&)> observer_;
 };
 
 }  // namespace sandbar::gateway

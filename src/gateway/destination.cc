@@ -7,7 +7,6 @@
 namespace sandbar::gateway {
 namespace {
 
-constexpr std::string_view kPathPrefix = "/kruise/";
 constexpr std::string_view kSandboxPortHeader = "E2b-Sandbox-Port";
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -66,6 +65,10 @@ std::optional<Result<Destination>> destination_of(const net::RequestHead& reques
   }
   if (request.path() == "/files") return Destination{"", envd::kPort, request.target};
   return std::nullopt;
+}
+
+bool is_for_sandboxes_host(const net::RequestHead& request) {
+  return from_host(request).has_value();
 }
 
 bool is_agent_init(std::string_view target) {

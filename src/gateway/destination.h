@@ -9,6 +9,7 @@
 
 namespace sandbar::gateway {
 
+inline constexpr std::string_view kPathPrefix = "/kruise/";
 inline constexpr std::string_view kSandboxIdHeader = "E2b-Sandbox-Id";
 inline constexpr std::string_view kTrafficTokenHeader = "E2B-Traffic-Access-Token";
 
@@ -25,6 +26,9 @@ struct Destination {
 // these decides: the host, the path, the headers, a bare /files. The host comes first because a
 // browser takes whatever answers there to be that sandbox.
 std::optional<Result<Destination>> destination_of(const net::RequestHead& request);
+
+// Whether its Host is that of a sandbox's port, which is then an origin of its own.
+bool is_for_sandboxes_host(const net::RequestHead& request);
 
 // Whether any reading of `target` leads to the agent's /init.
 bool is_agent_init(std::string_view target);

@@ -52,6 +52,15 @@ Result<> check_access(const net::RequestHead& request, const Route& route, uint1
               kTrafficTokenHeader, shown.empty() ? "missing" : "invalid");
 }
 
+// What check_access() goes by.
+std::string_view credential_for(const net::RequestHead& request, const Route& route,
+                                uint16_t port) {
+  if (port != envd::kPort) return route.traffic_token.empty() ? "none" : "traffic token";
+  if (route.access_token.empty() || net::is_open_on_envd(request)) return "none";
+  const bool by_url = request.path() == "/files" && request.headers.get(envd::kTokenHeader).empty();
+  return by_url ? "signature" : "access token";
+}
+
 // The agent answers a few requests without its token, and those must not cost a wake.
 bool may_wake(const net::RequestHead& request, const Route& route, uint16_t port, Time now) {
   if (port != envd::kPort || route.access_token.empty()) return true;
@@ -108,6 +117,8 @@ Task<std::optional<net::Response>> E2bProtocol::handle(net::Exchange& exchange) 
     co_return allow_preflight(original);
   }
   const Result<> allowed = check_access(request, *route, destination.port, executor_.now());
+  carrier_.announce({request, route->sandbox_id, destination.port,
+                     credential_for(request, *route, destination.port), allowed.has_value()});
   if (!allowed) co_return net::error_response(allowed.error());
   if (route->paused) {
     Result<RoutePtr> awake = RoutePtr();

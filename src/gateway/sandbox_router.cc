@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/envd.h"
 #include "controllers/agentsandbox/children.h"
+#include "gateway/wrapped_exchange.h"
 #include "objects/agentsandbox.h"
 #include "objects/patch.h"
 
@@ -17,9 +18,10 @@ constexpr std::array<Duration, 3> kRedialPauses{200ms, 400ms, 800ms};
 
 // An exchange that can tell when its sandbox has been silent for too long. Only the wait for the
 // answer's head is bounded, from the last piece of the request.
-class WatchedExchange final : public net::Exchange {
+class WatchedExchange final : public WrappedExchange {
  public:
-  WatchedExchange(Executor& executor, net::Exchange& inner) : executor_(executor), inner_(inner) {}
+  WatchedExchange(Executor& executor, net::Exchange& inner)
+      : WrappedExchange(inner), executor_(executor) {}
 
   Task<Result<>> fail_after_silence(Duration limit) {
     for (heard_ = executor_.now(); answered_ || executor_.now() < heard_ + limit;) {
@@ -28,31 +30,25 @@ class WatchedExchange final : public net::Exchange {
     co_return timed_out("wait for the sandbox", limit);
   }
 
-  [[nodiscard]] const net::RequestHead& request() const override { return inner_.request(); }
   Task<Result<std::string_view>> read() override {
     heard_ = executor_.now();
-    return inner_.read();
+    return WrappedExchange::read();
   }
-  Task<Result<std::string>> read_body(size_t limit) override { return inner_.read_body(limit); }
   Task<Result<>> respond(net::Response response) override {
     answered_ = true;
-    return inner_.respond(std::move(response));
+    return WrappedExchange::respond(std::move(response));
   }
   Task<Result<>> start(int status, net::Headers headers, std::optional<uint64_t> length) override {
     answered_ = true;
-    return inner_.start(status, std::move(headers), length);
+    return WrappedExchange::start(status, std::move(headers), length);
   }
-  Task<Result<>> write(std::string_view piece) override { return inner_.write(piece); }
-  Task<Result<>> finish() override { return inner_.finish(); }
   Task<Result<net::Stream*>> upgrade(int status, net::Headers headers) override {
     answered_ = true;
-    return inner_.upgrade(status, std::move(headers));
+    return WrappedExchange::upgrade(status, std::move(headers));
   }
-  Task<> disconnected() override { return inner_.disconnected(); }
 
  private:
   Executor& executor_;
-  net::Exchange& inner_;
   Time heard_;
   bool answered_ = false;
 };
@@ -149,6 +145,8 @@ Task<Result<>> SandboxRouter::route(net::Exchange& exchange, RouterRequest reque
   Executor& executor = context_.executor;
   for (size_t attempt = 0;; ++attempt) {
     CO_TRY_ASSIGN(const SandboxWaker::Visit visit, co_await waker_.visit(request));
+    carrier_.announce({exchange.request(), request.sandbox.to_string(), request.port,
+                       access_.token.empty() ? "none" : "router token", true});
     WatchedExchange watched(executor, exchange);
     const Result<> outcome = co_await first_of(executor, deliver(watched, visit, request.port),
                                                watched.fail_after_silence(request.timeout));

@@ -71,11 +71,6 @@ Json member_view(const Member& member) {
   return view;
 }
 
-Task<Result<>> until_caller_leaves(net::Exchange& exchange) {
-  co_await exchange.disconnected();
-  co_return Result<>();
-}
-
 Task<Result<net::ResponseHead>> answer_to(net::Call& call) {
   CO_TRY(co_await call.finish());
   co_return co_await call.response();
@@ -173,6 +168,7 @@ Task<Reply> BatchApi::create(Request& request) {
   CO_TRY(check_room_for_batch(batch, members_.batches()));
   CO_TRY(opensandbox::check_batch(batch));
   CO_TRY_ASSIGN(const ObjectPtr made, co_await members_.batches().create(std::move(batch)));
+  request.subjects.push_back(made->key().to_string());
   co_return net::json_response(201, view_of(made));
 }
 
@@ -196,7 +192,7 @@ Task<Reply> BatchApi::get(Request& request) {
   if (batch->version() <= *after) {
     std::ignore = co_await with_timeout(
         context_.executor, std::min<Duration>(*seconds * 1s, kLongestBatchWait), "wait",
-        first_of(context_.executor, until_changed(batch), until_caller_leaves(request.exchange)));
+        first_of(context_.executor, until_changed(batch), until_client_leaves(request)));
     CO_TRY_ASSIGN(batch, co_await batch_at(key));
   }
   co_return net::json_response(200, view_of(batch));
@@ -209,6 +205,7 @@ Task<Reply> BatchApi::remove(Request& request) {
     co_return fail(Code::kForbidden, "batch {} was applied as an object: delete it as one",
                    quote(key.name));
   }
+  request.subjects.push_back(key.to_string());
   CO_TRY(co_await members_.batches().remove(batch));
   co_return net::Response{.status = 204};
 }

@@ -84,8 +84,11 @@ Task<Result<ObjectPtr>> CreateApi::make(const Request& request, NewSandbox wante
   co_return co_await allocator_.claim(std::move(wanted.order));
 }
 
-Reply CreateApi::answer(const Request& request, const Result<ObjectPtr>& made) const {
-  if (made) return views_.reply(201, views_.connection(**made, request.manner), request);
+Reply CreateApi::answer(Request& request, const Result<ObjectPtr>& made) const {
+  if (made) {
+    request.subjects.push_back(kruise::id_of(**made));
+    return views_.reply(201, views_.connection(**made, request.manner), request);
+  }
   Error error = made.error();
   if (request.manner == Manner::kKruise && error.code == Code::kNotFound)
     error.code = Code::kInvalid;

@@ -33,7 +33,7 @@ class CreateApi {
   Task<std::optional<Reply>> repeat(Request& request, const NewSandbox& wanted,
                                     const std::string& key, const std::string& digest);
   Task<Result<ObjectPtr>> make(const Request& request, NewSandbox wanted);
-  Reply answer(const Request& request, const Result<ObjectPtr>& made) const;
+  Reply answer(Request& request, const Result<ObjectPtr>& made) const;
 
   Context context_;
   const Options& options_;

@@ -124,7 +124,9 @@ Task<Reply> ForkApi::fork(Request& request) {
   // Its data stays for as long as a clone names it.
   std::ignore = co_await checkpoints_.cache().remove(*taken);
   for (Json& entry : entries) {
-    if (JsonView(entry)["sandbox"].present()) place(entry, {"sandbox", "stateLevel"}) = level;
+    if (!JsonView(entry)["sandbox"].present()) continue;
+    place(entry, {"sandbox", "stateLevel"}) = level;
+    request.subjects.push_back(JsonView(entry)["sandbox"]["sandboxID"].string());
   }
   net::Response response = net::json_response(201, Json(std::move(entries)));
   response.headers.set(kLevelHeader, level);

@@ -135,6 +135,7 @@ Task<Reply> KeyApi::create(Request& request) {
   record.set_key(key);
   record.created_at = format_time(context_.executor.now(), 3);
   CO_TRY(co_await add_record(record));
+  request.subjects.push_back(record.id);
   log::info("key {} of team {} was made by key {}", record.id, record.team,
             quote(record.created_by));
   co_await await_replicas();

@@ -86,11 +86,6 @@ class Feed {
   Subscription watching_;
 };
 
-Task<Result<>> until_disconnected(net::Exchange& exchange) {
-  co_await exchange.disconnected();
-  co_return Result<>();
-}
-
 Json report_of(std::string_view outcome, const Object& written) {
   JsonObject report{{"outcome", outcome}};
   const std::string_view lost = written.annotation(agentsandbox::kNoEffectAnnotation);
@@ -122,6 +117,7 @@ Task<Reply> ObjectApi::apply(Request& request) {
   if (!wanted.metadata()["namespace"].present()) {
     place(wanted.json(), {"metadata", "namespace"}) = request.principal.team;
   }
+  request.subjects.push_back(fmt::format("{}/{}", kind->resource(), wanted.key().to_string()));
   // What `get -o yaml` adds, so that its output can be edited and applied.
   if (kind->has_status) erase(wanted.json(), {"status"});
   for (const std::string_view field : {"uid", "generation", "creationTimestamp", "managedFields"}) {
@@ -197,8 +193,8 @@ Task<Reply> ObjectApi::watch(Request& request, KindVersion version, ListOptions 
   net::Headers headers;
   headers.set("Content-Type", "application/x-ndjson");
   if (co_await request.exchange.start(200, std::move(headers), std::nullopt)) {
-    std::ignore = co_await first_of(executor_, feed.send_to(request.exchange),
-                                    until_disconnected(request.exchange));
+    std::ignore =
+        co_await first_of(executor_, feed.send_to(request.exchange), until_client_leaves(request));
   }
   co_return net::Response{.status = 0};
 }

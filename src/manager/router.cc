@@ -56,6 +56,11 @@ net::Response refusal(const Request& request, int status, std::string_view messa
   return response;
 }
 
+Task<Result<>> until_client_leaves(Request& request) {
+  co_await request.exchange.disconnected();
+  co_return Result<>();
+}
+
 Router::Meter::Meter(std::string route_name)
     : route(std::move(route_name)),
       timing("sandbar_api_request_seconds", "Time taken to answer", {{"route", route}}) {}
@@ -105,6 +110,8 @@ Task<> Router::serve(net::Exchange& exchange, bool secure) {
     reply = refusal(request, forbidden ? 403 : http_status(error.code), error.message);
   }
   const int status = reply->status;
+  const Answered answered{meter->route, status, executor_.now() - began};
+  for (const Observer& observer : observers_) observer(request, answered);
   if (status == 0) co_return;
   // The SDKs repeat a 429, 503 or 504 within their 60 s. After a long wait that would only turn the
   // message into a timeout of their own, and work that timed out may yet be done.

@@ -23,6 +23,8 @@ struct Request {
   Manner manner = Manner::kE2b;
   bool prefixed = false;  // It came under /kruise/api.
   bool secure = false;    // It came over TLS.
+  // For the audit log: what a handler made or changed, where the path does not say.
+  std::vector<std::string> subjects;
 
   [[nodiscard]] const net::RequestHead& head() const { return exchange.request(); }
 };
@@ -31,6 +33,16 @@ using Reply = Result<net::Response>;
 
 // For a status that no Code gives. OpenKruise's clients get the fields that they know.
 net::Response refusal(const Request& request, int status, std::string_view message);
+
+// Never fails, so that it can race a task that does.
+Task<Result<>> until_client_leaves(Request& request);
+
+// How a request went, just before its answer is sent.
+struct Answered {
+  std::string_view route;  // "<method> <pattern>", or "other".
+  int status = 0;          // 0 if the handler has answered by itself.
+  Duration taken{};
+};
 
 enum class Access : uint8_t { kOpen, kKey, kAdmin };
 
@@ -61,7 +73,11 @@ class Router {
   Router(Executor& executor, KeyRing& keys, Manner bare_paths = Manner::kE2b,
          size_t most_requests = kMostRequests);
 
+  using Observer = std::function<void(const Request&, const Answered&)>;
+
   void add(Route route);
+  // `observer` is told of every request.
+  void observe(Observer observer) { observers_.push_back(std::move(observer)); }
   // "<method> <pattern>" of each route.
   [[nodiscard]] std::vector<std::string> routes() const;
   [[nodiscard]] KeyRing& keys() const { return keys_; }
@@ -93,6 +109,7 @@ class Router {
   Shares requests_;
   Shares body_bytes_{kMostBodyBytesInAll, "bytes of requests under way"};
   std::list<Entry> routes_;
+  std::vector<Observer> observers_;
   Meter unrouted_{"other"};
 };
 

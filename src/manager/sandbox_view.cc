@@ -19,6 +19,19 @@ constexpr std::string_view kNever = "9999-12-31T00:00:00Z";
 // What OpenKruise reports for the envd that it ships. SDKs then keep to what that one can do.
 constexpr std::string_view kForeignEnvdVersion = "0.2.10";
 
+// The limit, else the request, in so many `unit`s rounded up. 0 if there is neither.
+int64_t resource_of(JsonView resources, std::string_view name, int64_t unit) {
+  const JsonView limit = resources["limits"][name];
+  const auto amount = quantity_units(limit.present() ? limit : resources["requests"][name]);
+  return amount ? *amount / unit + (*amount % unit != 0 ? 1 : 0) : 0;
+}
+
+void add_token(Json& view, std::string_view field, const std::string& token) {
+  if (!token.empty()) place(view, {field}) = token;
+}
+
+}  // namespace
+
 StringMap metadata_of(const Object& sandbox, Manner manner) {
   const auto parsed = parse_json(sandbox.annotation(kMetadataAnnotation));
   StringMap metadata = parsed ? JsonView(*parsed).string_map() : StringMap();
@@ -37,19 +50,6 @@ StringMap metadata_of(const Object& sandbox, Manner manner) {
   }
   return metadata;
 }
-
-// The limit, else the request, in so many `unit`s rounded up. 0 if there is neither.
-int64_t resource_of(JsonView resources, std::string_view name, int64_t unit) {
-  const JsonView limit = resources["limits"][name];
-  const auto amount = quantity_units(limit.present() ? limit : resources["requests"][name]);
-  return amount ? *amount / unit + (*amount % unit != 0 ? 1 : 0) : 0;
-}
-
-void add_token(Json& view, std::string_view field, const std::string& token) {
-  if (!token.empty()) place(view, {field}) = token;
-}
-
-}  // namespace
 
 Position position_of(const Object& sandbox) {
   const JsonView claimed = sandbox.metadata()["annotations"][kruise::kClaimTimeAnnotation];

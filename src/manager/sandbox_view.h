@@ -13,6 +13,7 @@ namespace sandbar::manager {
 // Holds JSON, since E2B's keys may be any text and an annotation's may not.
 inline constexpr std::string_view kMetadataAnnotation = "sandbar.dev/metadata";
 
+StringMap metadata_of(const Object& sandbox, Manner manner);
 Position position_of(const Object& sandbox);
 bool matches(const Object& sandbox, const ListQuery& query, Manner manner);
 

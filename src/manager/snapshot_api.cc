@@ -190,6 +190,7 @@ Task<Reply> SnapshotApi::create(Request& request) {
   } else {
     CO_TRY_ASSIGN(view, co_await publish(sandbox, *taken, std::move(name)));
   }
+  request.subjects.push_back(JsonView(view)["snapshotID"].string());
   net::Response response = net::json_response(201, view);
   response.headers.set(kLevelHeader, JsonView(view)["stateLevel"].text());
   co_return response;

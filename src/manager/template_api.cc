@@ -62,6 +62,12 @@ Result<std::vector<std::string>> read_tag_request(Json& body, std::string_view s
   return parse_tags(JsonView(body)["tags"].strings());
 }
 
+void note_tags(Request& request, const TemplateFacts& facts, const std::vector<std::string>& tags) {
+  for (const std::string& tag : tags) {
+    request.subjects.push_back(fmt::format("{}/{}:{}", facts.team, facts.name, tag));
+  }
+}
+
 // The object of that tag, or of that build's id.
 ObjectPtr tagged(const TemplateFacts& facts, std::string_view tag) {
   const std::string name = object_name_for(facts.name, tag);
@@ -264,6 +270,7 @@ Task<Reply> TemplateApi::assign_tags(Request& request) {
   CO_TRY_ASSIGN(const TemplateFacts facts, co_await find_to_change(request, target));
   const ObjectPtr source = tagged(facts, TemplateName::of(target).tag);
   if (!source) co_return no_such_template(target);
+  note_tags(request, facts, tags);
   CO_TRY(co_await catalog_.tag(source, tags));
   co_return net::json_response(
       201, JsonObject{{"buildID", source->label(kBuildLabel)}, {"tags", json_of(tags)}});
@@ -273,6 +280,7 @@ Task<Reply> TemplateApi::remove_tags(Request& request) {
   CO_TRY_ASSIGN(const std::vector<std::string> tags, read_tag_request(request.body, "name"));
   CO_TRY_ASSIGN(const TemplateFacts facts,
                 co_await find_to_change(request, JsonView(request.body)["name"].string()));
+  note_tags(request, facts, tags);
   std::vector<ObjectPtr> unwanted;
   for (const std::string& tag : tags) {
     if (tag == kDefaultTag) {

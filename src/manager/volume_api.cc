@@ -46,6 +46,7 @@ Task<Reply> VolumeApi::create(Request& request) {
   CO_TRY_ASSIGN(
       const ObjectPtr claim,
       co_await volumes_.create(request.principal.team, JsonView(request.body)["name"].string()));
+  request.subjects.emplace_back(claim->uid());
   co_return co_await describe(201, claim, request.principal);
 }
 
@@ -87,7 +88,7 @@ Task<Result<std::string>> VolumeApi::token_for(std::string id, std::string grant
   co_return fmt::format("{}.{}", encoded, context_.vault.derive("volume", to_json(subject)));
 }
 
-Task<Result<ObjectPtr>> VolumeApi::admit(const Request& request) {
+Task<Result<ObjectPtr>> VolumeApi::admit(Request& request) {
   const std::string& id = request.arguments.at(0);
   const auto [scheme, token] = cut(request.head().headers.get("Authorization"), ' ');
   const Result<std::string> grant = from_base64(cut(token, '.').first);
@@ -96,7 +97,9 @@ Task<Result<ObjectPtr>> VolumeApi::admit(const Request& request) {
   if (expected.failed_with(Code::kUnavailable)) co_return expected.error();
   if (!expected || !secrets_equal(*expected, token)) co_return invalid_volume_token();
   const auto [team, rest] = cut(*grant, '/');
-  const Key key{std::string(team), std::string(cut(rest, '/').first)};
+  const auto [claim, key_id] = cut(rest, '/');
+  request.principal = {.key_id = std::string(key_id), .team = std::string(team)};
+  const Key key{std::string(team), std::string(claim)};
   co_return co_await volumes_.find_at(key, id);
 }
 

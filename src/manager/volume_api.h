@@ -20,7 +20,7 @@ class VolumeApi {
 
   Task<Reply> describe(int status, ObjectPtr claim, const Principal& asker);
   Task<Result<std::string>> token_for(std::string id, std::string grant);
-  Task<Result<ObjectPtr>> admit(const Request& request);
+  Task<Result<ObjectPtr>> admit(Request& request);
   Task<Result<>> forward(Request& request, std::string_view resource, ObjectPtr porter);
   Task<> keep_at_work(ObjectPtr porter);
 

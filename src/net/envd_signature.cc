@@ -67,10 +67,13 @@ Result<> check_envd_signature(const RequestHead& request, std::string_view token
   return {};
 }
 
+bool is_open_on_envd(const RequestHead& request) {
+  if (request.method == "OPTIONS") return true;
+  return request.path() == "/health" && (request.method == "GET" || request.method == "HEAD");
+}
+
 Result<> check_envd_access(const RequestHead& request, std::string_view token, Time now) {
-  if (token.empty() || request.method == "OPTIONS") return {};
-  if (request.path() == "/health" && (request.method == "GET" || request.method == "HEAD"))
-    return {};
+  if (token.empty() || is_open_on_envd(request)) return {};
   const std::string_view shown = request.headers.get(envd::kTokenHeader);
   if (shown.empty() && request.path() == "/files") return check_envd_signature(request, token, now);
   if (secrets_equal(shown, token)) return {};

@@ -44,5 +44,7 @@ Result<> check_envd_signature(const RequestHead& request, std::string_view token
 // Whether a request may use the agent whose token is `token`: it is a health check or a preflight,
 // no token was issued, it carries the token, or it carries none and is a signed /files request.
 Result<> check_envd_access(const RequestHead& request, std::string_view token, Time now);
+// Whether that lets it in with no token at all.
+bool is_open_on_envd(const RequestHead& request);
 
 }  // namespace sandbar::net

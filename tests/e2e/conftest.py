@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from pathlib import Path
 
@@ -103,6 +104,21 @@ def start_server():
     """start_server(*flags) gives a server for this test alone. Use its create() for sandboxes."""
     with contextlib.ExitStack() as servers:
         yield lambda *flags, **options: servers.enter_context(serving(Server(*flags, **options)))
+
+
+@pytest.fixture(scope="session")
+def used_data_dir(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("used")
+    yield folder / "data"
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def reuse_server(start_server, used_data_dir):
+    """As start_server, once in a test, but quicker: the images are unpacked already."""
+    for path in used_data_dir.glob("store.db*"):
+        path.unlink()
+    return lambda *flags: start_server(*flags, data_dir=used_data_dir)
 
 
 @pytest.fixture(scope="session")

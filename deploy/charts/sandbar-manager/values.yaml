@@ -72,6 +72,10 @@ router:
   authTokenSecret: ""  # A Secret with the key auth-token. Without one it asks for no token.
 
 metrics: {port: 9090}
+# At /ui on the manager.
+dashboard: {enabled: true}
+# Who made, reached and removed what, as lines of JSON in the managers' and gateways' logs.
+auditLog: {enabled: false}
 
 # Where checkpoints and builds' files are kept: on a volume or in a bucket. Without either, sandboxes
 # can be frozen but not saved. Give both charts the same.

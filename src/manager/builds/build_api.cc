@@ -78,6 +78,7 @@ class BuildApi {
                              .created = now,
                              .updated = now};
     CO_TRY(co_await site_.records.create(record));
+    request.subjects.push_back(fmt::format("{}/{}:{}", team, name, record.id));
     const std::vector<ObjectPtr> earlier = site_.catalog.objects(team, name);
     const std::string id = plain_template_id(request.principal, team + "/" + name);
     co_return net::json_response(202,

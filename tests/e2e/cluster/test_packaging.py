@@ -144,6 +144,14 @@ def test_a_volume_for_one_node_draws_its_users_together(render):
     assert "store" not in json.dumps(manager["Deployment/sandbox-gateway"])
 
 
+def test_the_dashboard_takes_its_rights_with_it_and_both_roles_audit(render):
+    manager, _ = render("manager", *REQUIRED, "dashboard.enabled=false,auditLog.enabled=true")
+    assert "--dashboard=false" in container_of(manager["Deployment/trial"])["args"]
+    assert "sandboxupdateops" not in json.dumps(manager)
+    for role in ["trial", "sandbox-gateway"]:
+        assert "--audit-log=-" in container_of(manager[f"Deployment/{role}"])["args"]
+
+
 def test_a_dialect_brings_only_its_own_crds_and_rights(render):
     controller, _ = render("controller", "dialects={opensandbox}")
     manager, _ = render("manager", *REQUIRED, "dialects={opensandbox}")

@@ -111,6 +111,10 @@ class Strangers : public Teams {
   static std::string told(const net::Response& response) {
     std::string text = std::to_string(response.status);
     for (const auto& [name, value] : response.headers.fields()) text += " " + name + "=" + value;
+    // The dashboard's feed has the time, and the stranger's own pool as it fills.
+    if (response.headers.get("Content-Type") == "application/x-ndjson") {
+      return text + (response.body.find("acme") == std::string::npos ? "" : " of acme");
+    }
     // An upload's URL ends with what depends on the clock.
     return text + " " + response.body.substr(0, response.body.find("?expires="));
   }

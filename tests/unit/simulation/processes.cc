@@ -28,7 +28,8 @@ struct Processes::Process {
         connections(stage.executor),
         context{stage.executor, caches, stage.node, connections, vault, events, settings} {
     if (is_manager) {
-      front.emplace(context, cli::FrontOptions{.replicated = true,
+      front.emplace(context, cli::FrontOptions{.serves_dashboard = false,
+                                               .replicated = true,
                                                .api = {.admin_key = std::string(kAdminKey)}});
     } else {
       dialects.push_back(std::make_unique<kruise::Controllers>(context));

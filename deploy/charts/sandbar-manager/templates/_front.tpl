@@ -24,6 +24,9 @@
 
 {{- define "sandbar.frontArgs" -}}
 {{ include "sandbar.args" . }}
+{{- if .Values.auditLog.enabled }}
+- --audit-log=-
+{{- end }}
 {{- if .Values.tls.secretName }}
 - --tls-port={{ .Values.tls.port }}
 - --tls-cert-file=/tls/tls.crt

@@ -40,6 +40,7 @@ spec:
             - --log-level={{ include "sandbar.logLevel" $manager.logLevel }}
             {{- include "sandbar.storeArgs" . | nindent 12 }}
             - --port=8080
+            - --dashboard={{ .Values.dashboard.enabled }}
             - --e2b-enable-auth={{ $e2b.enableAuth }}
             - --e2b-domain={{ $e2b.domain }}
             - --e2b-max-timeout={{ int64 $e2b.maxTimeout }}

@@ -69,6 +69,27 @@ rules:
     resources: [sandboxes]
     verbs: [get, list, watch, patch]
   {{- end }}
+  {{- if and $api $.Values.dashboard.enabled }}
+  # For the dashboard.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  {{- if has "kruise" $.Values.dialects }}
+  - apiGroups: [agents.kruise.io]
+    resources: [sandboxupdateops]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if has "opensandbox" $.Values.dialects }}
+  - apiGroups: [sandbox.opensandbox.io]
+    resources: [pools]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if has "agentsandbox" $.Values.dialects }}
+  - apiGroups: [extensions.agents.x-k8s.io]
+    resources: [sandboxwarmpools]
+    verbs: [list, watch]
+  {{- end }}
+  {{- end }}
   {{- if $api }}
   # A team must have one.
   - apiGroups: [""]
