@@ -32,6 +32,8 @@ function steps(levels, from, to) {
 export function poolCard(pool, from, to) {
   const points = steps(pool.levels, from, to);
   const top = Math.max(1, pool.wanted, ...points.map(([, level]) => level));
+  // A Pool may hold more than the least that it wants.
+  const outOf = pool.ready > pool.wanted ? "" : ` of ${count(pool.wanted)}`;
   const empty = pool.wanted > 0 && pool.ready === 0;
   return h(
     "article",
@@ -40,7 +42,7 @@ export function poolCard(pool, from, to) {
       "header",
       {},
       h("div", {}, h("h3", {}, pool.name), h("small", {}, `${pool.team} · ${pool.kind}`)),
-      h("p", { class: "level" }, h("b", {}, count(pool.ready)), ` of ${count(pool.wanted)} ready`),
+      h("p", { class: "level" }, h("b", {}, count(pool.ready)), `${outOf} ready`),
     ),
     chart({
       label: "Ready members",

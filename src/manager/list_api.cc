@@ -26,7 +26,7 @@ SandboxPage page_among(const std::multimap<Position, ObjectPtr>& all, const List
            matches(sandbox, query, request.manner);
   };
   SandboxPage page;
-  const auto fill = [&](auto entry, auto end) {
+  const auto fill = [&](auto entry, const auto& end) {
     for (; entry != end && !page.has_next; ++entry) {
       if (!is_listed(*entry->second)) continue;
       page.has_next = page.sandboxes.size() == query.limit;

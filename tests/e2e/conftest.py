@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import threading
 import uuid
 from pathlib import Path
 
@@ -110,7 +111,8 @@ def start_server():
 def used_data_dir(tmp_path_factory):
     folder = tmp_path_factory.mktemp("used")
     yield folder / "data"
-    shutil.rmtree(folder)
+    # It only waits for the disk, so it can do so while the shared server is removed.
+    threading.Thread(target=shutil.rmtree, args=[folder]).start()
 
 
 @pytest.fixture

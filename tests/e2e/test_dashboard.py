@@ -10,7 +10,7 @@ from e2b import Sandbox
 from playwright.sync_api import expect
 
 from browser import chromium, open_sandbox, sign_in
-from harness import output, wait_until
+from harness import REPO, output, wait_until
 from manifests import kruise, pod_template
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>\"'&amp;"
@@ -64,12 +64,12 @@ def test_the_overview_follows_claims_and_outlasts_a_restart(dashboard, own_serve
     running = dashboard.locator(".tile[data-state=running] b")
     pool = dashboard.locator(".pool", has_text="base")
     expect(pool).to_contain_text("2 of 2 ready")
+    # The line rises from the bottom to the top, though the pool filled before the page was opened.
+    expect(pool.locator(".line")).to_have_attribute("d", re.compile(r"^M\S+ 1000\.0L.* 0\.0$"))
     expect(running).to_have_text("0")
     with own_server.create():
         expect(running).to_have_text("1")
         expect(dashboard.locator(".claims")).to_contain_text(re.compile(r"1 created.* m?s median"))
-        # The pool was full again within milliseconds, and the line still dips.
-        expect(pool.locator(".line")).to_have_attribute("d", re.compile(r" (500|1000)\.0L"))
 
         assert own_server.stop() == 0
         expect(dashboard.locator(".status")).to_contain_text("Reconnecting")
@@ -78,7 +78,7 @@ def test_the_overview_follows_claims_and_outlasts_a_restart(dashboard, own_serve
     expect(dashboard.locator(".status")).to_have_text("Live")
 
 
-def test_batches_and_rollouts_show_their_progress(dashboard, own_server):
+def test_batches_rollouts_and_the_other_dialects_are_shown(dashboard, own_server):
     tasks = [{"command": command} for command in (["true"], ["false"], ["sleep", "600"])]
     batch = {"name": "evals", "template": "base", "tasks": tasks}
     own_server.http("POST", "/sandbar/v1/batches", json=batch).raise_for_status()
@@ -99,7 +99,19 @@ def test_batches_and_rollouts_show_their_progress(dashboard, own_server):
         patch = {"spec": {"containers": [{"name": "main", "env": [{"name": "A", "value": "b"}]}]}}
         own_server.apply(kruise("SandboxUpdateOps", "next", selector=selector, patch=patch))
         expect(dashboard.locator(".work", has_text="next")).to_contain_text("1 of 1 updated")
-    own_server.delete("sbs", "web")
+
+    own_server.apply((REPO / "examples/batches/pool.yaml").read_text())
+    expect(dashboard.locator(".pool", has_text="workers")).to_contain_text("6 ready")
+    for kind, spec in {
+        "SandboxTemplate": {"podTemplate": pod_template()},
+        "SandboxWarmPool": {"replicas": 1, "sandboxTemplateRef": {"name": "spare"}},
+    }.items():
+        version = {"apiVersion": "extensions.agents.x-k8s.io/v1beta1"}
+        own_server.apply(kruise(kind, "spare", **spec) | version)
+    expect(dashboard.locator(".pool", has_text="spare")).to_contain_text("1 of 1 ready")
+    dashboard.get_by_role("link", name="Warm in pools").click()
+    dashboard.get_by_role("link", name="spare").click()
+    expect(dashboard.locator(".events")).to_contain_text("Ready is true")
 
 
 def test_a_sandbox_has_a_terminal_events_and_metrics(dashboard, own_server):
