@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "base/log.h"
 #include "node/checkpoints/criu_tool.h"
 #include "node/checkpoints/node_states.h"
 #include "node/checkpoints/pins.h"
@@ -11,12 +12,14 @@
 #include "node/kernel/cgroups.h"
 #include "node/kernel/network.h"
 #include "node/kernel/process.h"
+#include "node/kernel/rootless.h"
 #include "node/kernel/tree.h"
 #include "node/pods/claims.h"
 #include "node/pods/disk_guard.h"
 #include "node/pods/egress.h"
 #include "node/pods/pod_runner.h"
 #include "node/pods/pod_volumes.h"
+#include "node/shortfalls.h"
 #include "store/volumes.h"
 
 namespace sandbar::node {
@@ -60,7 +63,13 @@ class Node::Impl final : public LocalVolumes {
         states_(services_, runners_, options.data_dir, options.disk_reserve,
                 make_criu_tool(launcher_, options.criu, options.disk_reserve)) {
     services_.states = &states_;
-    tasks_.spawn(guard_disks(loop, NodeDir(options.data_dir), options.disk_reserve));
+    services_.unenforced = unenforced_limits(homes_.cgroups());
+    for (const Shortfall& one : shortfalls(homes_.cgroups())) {
+      log::warn("{}{}{}", one.what, kBeforeRemedy, one.remedy);
+    }
+    if (!is_rootless()) {
+      tasks_.spawn(guard_disks(loop, NodeDir(options.data_dir), options.disk_reserve));
+    }
   }
 
   Result<> begin(std::vector<Home> found) {
@@ -224,6 +233,7 @@ Result<> reset(const Path& data_dir) {
   const auto any = [](std::string_view /*name*/) { return true; };
   TRY_ASSIGN(const auto cgroups, find_cgroups(dir.cgroup_ledger(), any));
   TRY(remove_cgroups(cgroups));
+  for (const std::string& home : list_folder(dir.pods())) TRY(end_containers(dir.pods() / home));
   TRY(wait_for_launchers(dir.top()));
   for (Home& home : find_homes(dir).homes) TRY(remove_home(dir, home));
   remove_unused(dir);

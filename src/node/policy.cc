@@ -69,7 +69,13 @@ Result<> one_of(const Field& field, std::string_view values) {
   return field.refuse(fmt::format("this node takes only {}", values));
 }
 
-Result<> allowed(const Field& field, bool permitted, std::string_view permission) {
+Result<> needs_root(const Field& field, const Policy& policy) {
+  return policy.rootless ? field.refuse("it needs a server run as root") : Result<>();
+}
+
+Result<> allowed(const Field& field, const Policy& policy, bool permitted,
+                 std::string_view permission) {
+  TRY(needs_root(field, policy));
   if (permitted) return {};
   return fail(Code::kForbidden, "{}: not allowed; `sandbar serve --allow {}` allows it", field.path,
               permission);
@@ -204,7 +210,7 @@ Result<> check_container(const Field& container, const Policy& policy, bool init
   TRY(security["capabilities"].explain(capabilities));
   if (!needs_privilege(*capabilities)) return {};
   return allowed(security["privileged"].asks() ? security["privileged"] : security["capabilities"],
-                 policy.privileged, "privileged");
+                 policy, policy.privileged, "privileged");
 }
 
 Result<> check_file_items(const Field& source) {
@@ -244,7 +250,7 @@ Result<> check_volume(const Field& volume, const Policy& policy) {
 
   const Field host = volume["hostPath"];
   if (!host.value.present()) return {};
-  TRY(allowed(host, policy.host_path, "hostPath"));
+  TRY(allowed(host, policy, policy.host_path, "hostPath"));
   TRY(check_absolute(host["path"]));
   return one_of(host["type"],
                 "Directory DirectoryOrCreate File FileOrCreate Socket CharDevice BlockDevice");
@@ -284,10 +290,11 @@ Result<> check_pod_spec(JsonView spec, const Policy& policy) {
   if (pod["shareProcessNamespace"].asks() && pod["hostPID"].asks()) {
     return pod["shareProcessNamespace"].refuse("it cannot be set together with hostPID");
   }
+  if (pod["shareProcessNamespace"].asks()) TRY(needs_root(pod["shareProcessNamespace"], policy));
   TRY(one_of(pod["nodeName"], pod::kEmbeddedNode));
   TRY(one_of(pod["os"]["name"], "linux"));
   for (const char* name : {"hostNetwork", "hostPID", "hostIPC", "hostUsers"}) {
-    if (pod[name].asks()) TRY(allowed(pod[name], policy.host_namespaces, "hostNamespaces"));
+    if (pod[name].asks()) TRY(allowed(pod[name], policy, policy.host_namespaces, "hostNamespaces"));
   }
   TRY(check_security(pod["securityContext"],
                      "fsGroup fsGroupChangePolicy supplementalGroups supplementalGroupsPolicy"));
@@ -320,7 +327,7 @@ Result<> check_volume_spec(JsonView spec, const Policy& policy) {
   TRY(one_of(volume["persistentVolumeReclaimPolicy"], "Retain"));
   TRY(volume.explain(check_mountable(spec)));
   const Field source = volume[spec["local"].present() ? "local" : "hostPath"];
-  TRY(allowed(source, policy.host_path, "hostPath"));
+  TRY(allowed(source, policy, policy.host_path, "hostPath"));
   return check_absolute(source["path"]);
 }
 

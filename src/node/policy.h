@@ -10,6 +10,7 @@ struct Policy {
   bool host_path = false;
   bool privileged = false;
   bool host_namespaces = false;
+  bool rootless = false;  // None of those can then be had, nor a shared pid namespace.
 };
 
 // Refuses, by name, what `policy` does not allow (kForbidden) and what this node cannot honour

@@ -8,6 +8,7 @@
 #include "node/criu/workers.h"
 #include "node/kernel/cgroups.h"
 #include "node/kernel/freezer.h"
+#include "node/kernel/rootless.h"
 #include "node/pods/container_runner.h"
 
 namespace sandbar::node {
@@ -92,12 +93,12 @@ class CriuTool final : public MemoryTool {
 
 std::unique_ptr<MemoryTool> make_criu_tool(LauncherClient& launcher, const Path& program,
                                            uint64_t disk_reserve) {
-  Result<CriuSpec> spec = try_criu(launcher, program);
-  if (!spec) {
+  Result<CriuSpec> spec = fail(Code::kUnsupported, "memory checkpoints need a server run as root");
+  if (!is_rootless()) spec = try_criu(launcher, program);
+  if (!spec && !is_rootless()) {
     spec = fail(Code::kUnsupported,
                 "memory checkpoints need CRIU 4 (4.2 from Linux 6.16 on), beside `sandbar`, on "
-                "PATH or named by --criu "
-                "(`make build` gets it): {}",
+                "PATH or named by --criu (see `sandbar doctor`): {}",
                 spec.error().message);
     log::info("{}", spec.error().message);
   }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "node/checkpoints/oci_tool.h"
 #include "node/pods/origin.h"
+#include "node/shortfalls.h"
 
 namespace sandbar::node {
 namespace {
@@ -63,12 +64,9 @@ MemoryTool& NodeStates::tool_for(const Object& pod) const {
 }
 
 Result<> NodeStates::can_keep(const Object& pod, StateLevel level) const {
-  const auto freezes = [](const Hierarchy& one) {
-    return one.unified || std::ranges::count(one.controllers, "freezer") != 0;
-  };
-  if (std::ranges::none_of(services_.homes.cgroups(), freezes)) {
-    return fail(Code::kUnsupported,
-                "this machine cannot freeze a sandbox: mount cgroup v2, or the freezer of v1");
+  if (!can_freeze(services_.homes.cgroups())) {
+    return fail(Code::kUnsupported, "this server has no cgroup that can freeze a sandbox: {}",
+                cgroup_remedy());
   }
   if (level != StateLevel::kMemory) return {};
   if (pod.spec()["containers"].items().size() > 1 ||

@@ -124,7 +124,8 @@ std::optional<Result<Image>> ImageCache::find_here(const PullOrder& order) {
   }
   if (!is_own && order.policy != PullPolicy::kNever) return std::nullopt;
   return fail(Code::kNotFound, "image {} is not here, and {}", order.image,
-              is_own ? "is never pulled: run `make build`, and start the server again"
+              is_own ? "is never pulled: build and import it as install.md says, or run `make "
+                       "build` and start the server again"
                      : "imagePullPolicy is Never: add it with `sandbar image pull` or `import`");
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "node/kernel/attributes.h"
 #include "node/kernel/tree.h"
 
 namespace sandbar::node::images {
@@ -14,7 +15,7 @@ namespace {
 constexpr size_t kMaxEntryName = 2048;
 constexpr size_t kMaxEntryDepth = 256;
 constexpr int kMaxLinksInName = 40;  // As in the kernel.
-constexpr const char* kOpaqueAttribute = "trusted.overlay.opaque";
+constexpr std::string_view kOpaqueMark = "overlay.opaque";
 
 struct Lookup {
   std::optional<struct stat> found;
@@ -96,11 +97,13 @@ Result<> make_whiteout(int parent, const std::string& name) {
   return {};
 }
 
-bool is_opaque(int folder) { return ::fgetxattr(folder, kOpaqueAttribute, nullptr, 0) > 0; }
+bool is_opaque(int folder) {
+  return ::fgetxattr(folder, mark_name(kOpaqueMark).c_str(), nullptr, 0) > 0;
+}
 
 Result<> make_opaque(int folder) {
-  if (::fsetxattr(folder, kOpaqueAttribute, "y", 1, 0) != 0) {
-    return os_fail("set {}", kOpaqueAttribute);
+  if (::fsetxattr(folder, mark_name(kOpaqueMark).c_str(), "y", 1, 0) != 0) {
+    return os_fail("set {}", kOpaqueMark);
   }
   return {};
 }

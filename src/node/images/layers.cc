@@ -11,12 +11,13 @@
 #include "node/images/image_name.h"
 #include "node/images/layer_tree.h"
 #include "node/images/unpack.h"
+#include "node/kernel/attributes.h"
 
 namespace sandbar::node::images {
 namespace {
 
 // On a layer's root. No archive can set it, and no pod can see it.
-constexpr const char* kSizeAttribute = "trusted.sandbar.bytes";
+constexpr std::string_view kSizeMark = "sandbar.bytes";
 
 Source hashed(Source source, Sha256& hash) {
   return [source = std::move(source), &hash] {
@@ -38,7 +39,7 @@ Result<> note_size(const Path& root) {
   }
   if (error) return from_errno(error.value(), "measure the layer");
   const std::string text = std::to_string(bytes);
-  if (::setxattr(root.c_str(), kSizeAttribute, text.data(), text.size(), 0) != 0) {
+  if (::setxattr(root.c_str(), mark_name(kSizeMark).c_str(), text.data(), text.size(), 0) != 0) {
     return os_fail("note the layer's size");
   }
   return {};
@@ -92,7 +93,8 @@ Result<> make_layer(Source stored, const LayerBlob& blob, const Path& root,
 
 std::optional<uint64_t> layer_size(const Path& root) {
   std::array<char, 20> text{};
-  const ssize_t length = ::getxattr(root.c_str(), kSizeAttribute, text.data(), text.size());
+  const ssize_t length =
+      ::getxattr(root.c_str(), mark_name(kSizeMark).c_str(), text.data(), text.size());
   if (length <= 0) return std::nullopt;
   return parse_number<uint64_t>({text.data(), static_cast<size_t>(length)});
 }

@@ -11,6 +11,7 @@
 #include <array>
 #include <cstring>
 
+#include "node/kernel/rootless.h"
 #include "node/launcher/requests.h"
 
 namespace sandbar::node {
@@ -24,7 +25,7 @@ std::string entry_path(int folder, const std::string& name) {
 }
 
 bool is_bookkeeping(std::string_view name) {
-  const std::string_view prefix = "trusted.overlay.";
+  const std::string prefix = mark_name("overlay.");
   if (!name.starts_with(prefix)) return false;
   name.remove_prefix(prefix.size());
   return name == "origin" || name == "impure" || name == "uuid" || name == "nlink";
@@ -59,6 +60,10 @@ std::string shift_access_list(std::string value, IdShift shift) {
 uint32_t IdShift::operator()(uint32_t id) const {
   if (from == to) return id;
   return to + (id - from < kIdsPerPod ? id - from : kNobody);
+}
+
+std::string mark_name(std::string_view name) {
+  return fmt::format("{}.{}", is_rootless() ? "user" : "trusted", name);
 }
 
 Result<StringMap> read_xattrs(int folder, const std::string& name) {

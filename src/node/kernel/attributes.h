@@ -21,6 +21,9 @@ struct IdShift {
   [[nodiscard]] uint32_t operator()(uint32_t id) const;
 };
 
+// The full name of an attribute that only the node and overlayfs may set, such as "overlay.opaque".
+std::string mark_name(std::string_view name);
+
 Result<StringMap> read_xattrs(int folder, const std::string& name);
 // File capabilities and access lists hold ids too. Any other value is given back as it is.
 std::string shift_xattr(std::string_view name, std::string value, IdShift shift);

@@ -100,6 +100,20 @@ Result<std::vector<Hierarchy>> own_cgroups(std::string_view mountinfo, std::stri
   return found;
 }
 
+std::vector<std::string> missing_controllers(const std::vector<Hierarchy>& hierarchies) {
+  std::vector<std::string> missing{"cpu", "memory", "pids"};
+  for (const Hierarchy& one : hierarchies) {
+    for (const std::string& controller : one.controllers) std::erase(missing, controller);
+  }
+  return missing;
+}
+
+bool can_freeze(const std::vector<Hierarchy>& hierarchies) {
+  return std::ranges::any_of(hierarchies, [](const Hierarchy& one) {
+    return one.unified || std::ranges::count(one.controllers, "freezer") != 0;
+  });
+}
+
 std::vector<Cgroup> plan_cgroups(const std::vector<Hierarchy>& parents, std::string_view name,
                                  const Limits& limits) {
   std::vector<Cgroup> cgroups;

@@ -22,6 +22,10 @@ struct Hierarchy {
 // unified one is used even with no controller, and is counted on for any that v1 does not have.
 Result<std::vector<Hierarchy>> own_cgroups(std::string_view mountinfo, std::string_view cgroup);
 
+// Those of cpu, memory and pids that none of these has.
+std::vector<std::string> missing_controllers(const std::vector<Hierarchy>& hierarchies);
+bool can_freeze(const std::vector<Hierarchy>& hierarchies);
+
 struct Limits {
   int64_t memory_bytes = int64_t{2} << 30U;
   int64_t cpu_millis = 2000;

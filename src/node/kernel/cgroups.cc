@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "node/kernel/freezer.h"
 #include "node/kernel/process.h"
+#include "node/kernel/rootless.h"
 #include "node/kernel/tree.h"
 
 namespace sandbar::node {
@@ -178,16 +179,30 @@ Result<> fit_memory(const Path& cgroup, int64_t limit) {
 
 }  // namespace
 
-Result<std::vector<Hierarchy>> make_parent_cgroups(const Path& ledger) {
+Result<std::vector<Hierarchy>> usable_cgroups() {
   TRY_ASSIGN(const std::string mountinfo, read_file("/proc/self/mountinfo"));
   TRY_ASSIGN(const std::string cgroup, read_file("/proc/self/cgroup"));
-  TRY_ASSIGN(auto parents, own_cgroups(mountinfo, cgroup));
+  auto found = own_cgroups(mountinfo, cgroup);
+  if (!found) return is_rootless() ? std::vector<Hierarchy>() : std::move(found);
+  for (Hierarchy& own : *found) {
+    if (own.folder.filename() == kHostLeaf) own.folder = own.folder.parent_path();
+    if (!is_rootless() || !own.unified) continue;
+    const auto given = read_file(own.folder / "cgroup.controllers");
+    const auto names = split(given ? trim(*given) : "", ' ');
+    std::erase_if(own.controllers,
+                  [&](const std::string& name) { return std::ranges::count(names, name) == 0; });
+  }
+  std::erase_if(*found, [](const Hierarchy& own) {
+    return is_rootless() && ::access(own.folder.c_str(), W_OK) != 0;
+  });
+  return found;
+}
+
+Result<std::vector<Hierarchy>> make_parent_cgroups(const Path& ledger) {
+  TRY_ASSIGN(auto parents, usable_cgroups());
   const std::string name =
       std::string(kParentPrefix) + to_hex(sha256(ledger.native())).substr(0, 12);
-  for (Hierarchy& parent : parents) {
-    if (parent.folder.filename() == kHostLeaf) parent.folder = parent.folder.parent_path();
-    parent.folder /= name;
-  }
+  for (Hierarchy& parent : parents) parent.folder /= name;
   TRY(note_parents(ledger, parents));
   for (const Hierarchy& parent : parents) {
     TRY(make_dirs(parent.folder, 0755));

@@ -9,6 +9,10 @@
 // All of these block.
 namespace sandbar::node {
 
+// This process's own, in each hierarchy that we use. Without root, only those that it may write to,
+// with the controllers that they have: perhaps none.
+Result<std::vector<Hierarchy>> usable_cgroups();
+
 // The cgroups that hold a data folder's containers: one in each hierarchy, below the process's own.
 // Each is noted in the file `ledger` before it is made, since a later server may start elsewhere.
 Result<std::vector<Hierarchy>> make_parent_cgroups(const Path& ledger);

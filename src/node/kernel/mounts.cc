@@ -3,6 +3,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "node/kernel/rootless.h"
+
 namespace sandbar::node {
 
 Result<> mount_new(const char* type, const Path& target, uint64_t flags, const std::string& options,
@@ -32,6 +34,7 @@ Result<Fd> copy_one_mount(int mount) {
 }
 
 Result<> map_owners(int mount, int users) {
+  if (is_rootless()) return {};
   mount_attr change{.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = static_cast<uint64_t>(users)};
   if (::mount_setattr(mount, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) == 0) {
     return {};

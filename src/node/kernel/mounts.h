@@ -20,7 +20,7 @@ Result<Fd> copy_mount(const Path& path, uint64_t attributes, int dir = AT_FDCWD)
 // Without the mounts that are on it.
 Result<Fd> copy_one_mount(int mount);
 
-// Makes a copy show each owner as that id of the user namespace.
+// Makes a copy show each owner as that id of the user namespace. Without root it does so already.
 Result<> map_owners(int mount, int users);
 Result<> set_read_only(int mount);
 

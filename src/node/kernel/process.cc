@@ -17,17 +17,31 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "node/kernel/rootless.h"
 
 namespace sandbar::node {
 namespace {
 
-// The PATH that serve is started with often lacks the sbin folders.
-Result<Path> find_tool(const std::string& name) {
-  for (const char* folder : {"/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/bin", "/bin"}) {
-    Path path = Path(folder) / name;
-    if (::access(path.c_str(), X_OK) == 0) return path;
+Result<> enter_network(int network) {
+  if (network < 0 && ::unshare(CLONE_NEWNET) != 0) return os_fail("create a network namespace");
+  if (network >= 0 && ::setns(network, CLONE_NEWNET) != 0) {
+    return os_fail("enter a network namespace");
   }
-  return fail(Code::kUnsupported, "the program {} is not installed", name);
+  return {};
+}
+
+// Only root may return to the host's network.
+Result<Fd> on_thread_in_network(int network, const std::function<Result<Fd>()>& work) {
+  Result<Fd> made = Fd();
+  try {
+    std::thread([&] {
+      const Result<> entered = enter_network(network);
+      made = entered ? work() : entered.error();
+    }).join();
+  } catch (const std::system_error& error) {
+    return from_errno(error.code().value(), "start a thread");
+  }
+  return made;
 }
 
 }  // namespace
@@ -109,6 +123,15 @@ std::vector<char*> c_strings(std::vector<std::string>& strings) {
   for (std::string& text : strings) pointers.push_back(text.data());
   pointers.push_back(nullptr);
   return pointers;
+}
+
+// The PATH that serve is started with often lacks the sbin folders.
+Result<Path> find_tool(const std::string& name) {
+  for (const char* folder : {"/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/bin", "/bin"}) {
+    Path path = Path(folder) / name;
+    if (::access(path.c_str(), X_OK) == 0) return path;
+  }
+  return fail(Code::kUnsupported, "the program {} is not installed", name);
 }
 
 Result<> run_tool(std::vector<std::string> command, int worst) {
@@ -203,11 +226,9 @@ Result<Fd> sealed_file(const char* name, std::string_view bytes) {
 }
 
 Result<Fd> in_network(int network, const std::function<Result<Fd>()>& work) {
+  if (is_rootless()) return on_thread_in_network(network, work);
   TRY_ASSIGN(const Fd own, open_file("/proc/thread-self/ns/net", O_RDONLY));
-  if (network < 0 && ::unshare(CLONE_NEWNET) != 0) return os_fail("create a network namespace");
-  if (network >= 0 && ::setns(network, CLONE_NEWNET) != 0) {
-    return os_fail("enter a network namespace");
-  }
+  TRY(enter_network(network));
   auto made = work();
   if (::setns(own.get(), CLONE_NEWNET) != 0) {
     // Going on would open the server's sockets inside a sandbox.

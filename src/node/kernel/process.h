@@ -33,6 +33,7 @@ void close_all_but(std::vector<int> kept);
 // The argument that exec takes. It points into `strings`.
 std::vector<char*> c_strings(std::vector<std::string>& strings);
 
+Result<Path> find_tool(const std::string& name);
 // Runs a program of the system to its end. An exit status above `worst` fails, with its output.
 Result<> run_tool(std::vector<std::string> command, int worst = 0);
 
@@ -49,8 +50,8 @@ Result<Fd> lock_file(const Path& path, int flags, int operation, Duration limit)
 // An unnamed file that holds `bytes`, and that nobody can change.
 Result<Fd> sealed_file(const char* name, std::string_view bytes);
 
-// Puts the calling thread in a network namespace, given by its own descriptor or a pidfd, for as
-// long as `work` runs. -1 is a new namespace.
+// Runs `work` in a network namespace, given by its own descriptor or a pidfd. -1 is a new
+// namespace. Without root it runs on another thread, while this one waits.
 Result<Fd> in_network(int network, const std::function<Result<Fd>()>& work);
 
 }  // namespace sandbar::node

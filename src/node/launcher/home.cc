@@ -12,6 +12,7 @@
 #include "node/kernel/mounts.h"
 #include "node/kernel/network.h"
 #include "node/kernel/process.h"
+#include "node/kernel/rootless.h"
 
 namespace sandbar::node {
 namespace {
@@ -48,9 +49,34 @@ Result<> hold_own_namespaces(PodNamespaces& spaces) {
   return limit_own_users();
 }
 
+Result<> map_pod_ids(pid_t pid, uint32_t id_base) {
+  const std::string range = fmt::format("0 {} {}", id_base, kIdsPerPod);
+  TRY(write_file(fmt::format("/proc/{}/uid_map", pid), range));
+  return write_file(fmt::format("/proc/{}/gid_map", pid), range);
+}
+
+// The files in /proc of a process that has ended are the host's root's, so this takes a live one.
+Result<> map_ids_without_root(const Fd& users) {
+  TRY_ASSIGN(const pid_t child, fork_into(0, -1));
+  if (child == 0) {
+    if (::setns(users.get(), CLONE_NEWUSER) == 0 && ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0) {
+      ::kill(::getpid(), SIGSTOP);
+    }
+    ::_exit(1);
+  }
+  int status = 0;
+  if (::waitpid(child, &status, WUNTRACED) != child || !WIFSTOPPED(status)) {
+    return fail(Code::kInternal, "the pod's user namespace could not be entered");
+  }
+  Result<> mapped = map_pod_ids(child, 0);
+  ::kill(child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
+  return mapped;
+}
+
 // They are born with a child that shares our memory and descriptors, opens them, and ends.
 Result<PodNamespaces> make_namespaces(const HomeRequest& request) {
-  PodNamespaces spaces{.own_users = request.id_base != 0};
+  PodNamespaces spaces{.own_users = request.id_base != 0 || is_rootless()};
   const int flags = CLONE_VM | CLONE_FILES | CLONE_VFORK | SIGCHLD | CLONE_NEWIPC |
                     (spaces.own_users ? CLONE_NEWUSER : 0) |
                     (request.ip.empty() ? 0 : CLONE_NEWNET);
@@ -61,20 +87,20 @@ Result<PodNamespaces> make_namespaces(const HomeRequest& request) {
   };
   // What the kernel counts by user (inotify instances, pending signals) is charged to the
   // namespace's creator too. Were that root, one pod could use up the share of the host's root.
-  if (::prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) != 0 || ::seteuid(request.id_base) != 0) {
+  const uid_t self = ::geteuid();
+  if (::prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) != 0 ||
+      ::seteuid(is_rootless() ? self : request.id_base) != 0) {
     return os_fail("act as user {}", request.id_base);
   }
   constexpr size_t kStackBytes = size_t{128} << 10U;
   const auto stack = std::make_unique_for_overwrite<char[]>(kStackBytes);  // NOLINT(*-c-arrays)
   const pid_t pid = ::clone(child, stack.get() + kStackBytes, flags, &spaces);
   if (pid < 0) return os_fail("create user, network and IPC namespaces");
-  if (::seteuid(0) != 0) return os_fail("act as root");
+  if (::seteuid(self) != 0) return os_fail("act as root");
   TRY(spaces.made);
 
   if (spaces.own_users) {
-    const std::string range = fmt::format("0 {} {}", request.id_base, kIdsPerPod);
-    TRY(write_file(fmt::format("/proc/{}/uid_map", pid), range));
-    TRY(write_file(fmt::format("/proc/{}/gid_map", pid), range));
+    TRY(is_rootless() ? map_ids_without_root(spaces.users) : map_pod_ids(pid, request.id_base));
   }
   ::waitpid(pid, nullptr, 0);
   return spaces;
@@ -104,8 +130,36 @@ Result<> mount_sys(const std::string& top, const std::vector<Cgroup>& cgroups) {
   }
   TRY(cover_read_only(sys / "devices", top + "/devices"));
   for (const auto& [target, copy] : shown) TRY(attach_mount(copy.get(), target));
+  if (cgroups.empty()) TRY(make_dirs(top + "/fs/cgroup", 0755));
   for (const Cgroup& cgroup : cgroups) TRY(make_dirs(top + "/fs/cgroup/" + cgroup.shown_as, 0755));
   return cover_read_only(sys / "fs", top + "/fs");
+}
+
+Result<> prepare_disk(const HomeRequest& request) {
+  if (is_rootless()) return make_dirs(Path(request.folder) / kDiskFolder, 0755);
+  const Path image = Path(request.folder) / kDiskImage;
+  if (::access(image.c_str(), F_OK) == 0) return repair_disk(image);
+  return make_disk(image, request.disk_bytes, request.blank_disk);
+}
+
+// What stands in for the disk, and for the rights that an ordinary user lacks. A container's root
+// leaves all of it behind.
+Result<> bind_from_host(const Path& folder, const std::string& top) {
+  const auto bind = [](const Path& source, const Path& target, uint64_t attributes) -> Result<> {
+    TRY_ASSIGN(const Fd copy, copy_mount(source, attributes));
+    return attach_mount(copy.get(), target);
+  };
+  for (const char* name : {home::kDisk, home::kHostProc, home::kHostDevices}) {
+    TRY(make_dirs(top + name));
+  }
+  TRY(bind(folder / kDiskFolder, top + home::kDisk, MOUNT_ATTR_NODEV));
+  TRY(bind("/proc", top + home::kHostProc, 0));
+  for (const Device& device : kDevices) {
+    const Path target = Path(top + home::kHostDevices) / device.name;
+    TRY(write_file(target, ""));
+    TRY(bind(Path("/dev") / device.name, target, MOUNT_ATTR_RDONLY));
+  }
+  return {};
 }
 
 }  // namespace
@@ -113,10 +167,7 @@ Result<> mount_sys(const std::string& top, const std::vector<Cgroup>& cgroups) {
 Result<Fd> build_home(const HomeRequest& request, int router) {
   if (!request.urgent) ::setpriority(PRIO_PROCESS, 0, 10);
   const Path folder = request.folder;
-  const Path image = folder / kDiskImage;
-  TRY(::access(image.c_str(), F_OK) == 0
-          ? repair_disk(image)
-          : make_disk(image, request.disk_bytes, request.blank_disk));
+  TRY(prepare_disk(request));
   for (const Cgroup& cgroup : request.cgroups) TRY(make_cgroup({cgroup.folder}));
   TRY_ASSIGN(const PodNamespaces spaces, make_namespaces(request));
   if (!request.ip.empty() && request.linked) {
@@ -140,7 +191,8 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
   if (request.linked) TRY(mount_sys(top, request.cgroups));
   TRY(mount_new("tmpfs", top + home::kShm, MS_NOSUID | MS_NODEV,
                 fmt::format("mode=1777,size={1},uid={0},gid={0}", request.id_base, kMostShmBytes)));
-  TRY(mount_disk(image, top + home::kDisk));
+  TRY(is_rootless() ? bind_from_host(folder, top)
+                    : mount_disk(folder / kDiskImage, top + home::kDisk));
   // The first folder on a disk has to read its tables, which a start should not wait for.
   TRY(make_dirs(top + home::kDisk + "/pod"));
 

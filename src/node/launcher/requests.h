@@ -11,7 +11,8 @@
 // What a server asks of its launcher. They are always the same program, so this has no versions.
 namespace sandbar::node {
 
-// A pod's ids are this many, from its id_base. An id_base of 0 means no user namespace.
+// A pod's ids are this many, from its id_base. An id_base of 0 means no user namespace,
+// but for a node without root, whose pods all have one with the ids from 0.
 inline constexpr uint32_t kIdsPerPod = 65536;
 inline constexpr int64_t kMostShmBytes = int64_t{512} << 20U;
 // Where the agent finds its listening socket.

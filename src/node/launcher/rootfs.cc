@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "node/kernel/mounts.h"
+#include "node/kernel/rootless.h"
 #include "node/kernel/tree.h"
 #include "node/launcher/home.h"
 #include "node/launcher/volumes.h"
@@ -93,12 +94,18 @@ Result<Fd> mount_overlay(const RunRequest& request, const std::vector<Fd>& layer
   TRY(make_dirs(own / "work"));
   // With metacopy off the upper folder holds whole files, so that it can be saved as a layer. With
   // xino a file has the inode number by which CRIU looks for what inotify watches.
-  auto mounted = mount_new(
-      "overlay", "/root", MS_NODEV,
-      fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work,redirect_dir=on,index=off,"
-                  "metacopy=off,xino=auto",
-                  lower.empty() ? home::kEmptyFolder : lower, own.native()));
-  if (!mounted) return mounted.error().within("an overlay on idmapped layers (Linux 5.19)");
+  // Without root its marks are attributes that anybody can set, so it follows no redirect.
+  auto mounted =
+      mount_new("overlay", "/root", MS_NODEV,
+                fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work,{2},index=off,"
+                            "metacopy=off,xino=auto",
+                            lower.empty() ? home::kEmptyFolder : lower, own.native(),
+                            is_rootless() ? "userxattr" : "redirect_dir=on"));
+  if (!mounted) {
+    return mounted.error().within(
+        is_rootless() ? "an overlay, which needs ext4, XFS or Btrfs under the data folder"
+                      : "an overlay on idmapped layers (Linux 5.19)");
+  }
   return open_file("/root", O_PATH);
 }
 
@@ -139,16 +146,13 @@ Result<> mount_proc(const RunRequest& request, int root) {
 }
 
 Result<> make_devices(const Path& dev) {
-  struct Device {
-    const char* name;
-    unsigned major;
-    unsigned minor;
-  };
   TRY(mount_new("tmpfs", dev, MS_NOSUID, "mode=755,size=1m,nr_inodes=1024"));
-  for (const auto& [name, major, minor] :
-       {Device{"null", 1, 3}, Device{"zero", 1, 5}, Device{"full", 1, 7}, Device{"random", 1, 8},
-        Device{"urandom", 1, 9}, Device{"tty", 5, 0}}) {
-    if (::mknod((dev / name).c_str(), S_IFCHR | 0666, makedev(major, minor)) != 0) {
+  for (const auto& [name, major, minor] : kDevices) {
+    if (is_rootless()) {
+      TRY(write_file(dev / name, ""));
+      TRY_ASSIGN(const Fd device, open_file(Path(home::kHostDevices) / name, O_PATH));
+      TRY(attach_mount(device.get(), dev / name));
+    } else if (::mknod((dev / name).c_str(), S_IFCHR | 0666, makedev(major, minor)) != 0) {
       return os_fail("create /dev/{}", name);
     }
   }
@@ -222,7 +226,7 @@ Result<Fd> build_root(const RunRequest& request, HostMounts copies) {
 Result<StagedRoot> assemble_root(const RunRequest& request, int home, const Fd& host) {
   TRY(enter_mounts(home));
   Fd users;
-  if (request.id_base != 0) {
+  if (request.id_base != 0 || is_rootless()) {
     TRY_ASSIGN(users, open_file(home::kUsers, O_RDONLY));
   }
   TRY(join_pinned(home::kNetwork, CLONE_NEWNET));

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "node/kernel/process.h"
+#include "node/kernel/tree.h"
 
 namespace sandbar::node {
 
@@ -61,6 +62,15 @@ Result<RunRecord> read_run_record(const Path& path) {
     record.end = {small(end["status"]), Time(Duration(end["time"].integer()))};
   }
   return record;
+}
+
+std::vector<RunRecord> run_records_in(const Path& folder) {
+  std::vector<RunRecord> records;
+  for (const std::string& file : list_folder(folder)) {
+    if (!file.ends_with(".run")) continue;
+    if (auto record = read_run_record(folder / file)) records.push_back(std::move(*record));
+  }
+  return records;
 }
 
 Result<Fd> find_process(const RunRecord& record) {

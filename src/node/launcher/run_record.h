@@ -41,6 +41,8 @@ Path run_record_path(const Path& folder, std::string_view container);
 Result<> write_run_record(const Path& path, const RunRecord& record);
 Result<> append_run_end(const Path& path, const RunRecord::End& end);
 Result<RunRecord> read_run_record(const Path& path);
+// Those of a folder that can be read.
+std::vector<RunRecord> run_records_in(const Path& folder);
 
 // A pidfd of the container's first process. None if that has been reaped, whoever has its pid now.
 Result<Fd> find_process(const RunRecord& record);

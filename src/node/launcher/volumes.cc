@@ -6,6 +6,7 @@
 #include <map>
 
 #include "node/kernel/mounts.h"
+#include "node/kernel/rootless.h"
 #include "node/kernel/tree.h"
 #include "node/kernel/tree_copy.h"
 #include "node/launcher/home.h"
@@ -131,7 +132,10 @@ Result<> make_shared_volume(const RunRequest& request, const MountSpec& mount) {
 Result<Fd> copy_host_volume(const MountSpec& mount, const Fd& users) {
   const bool claim = mount.kind == VolumeKind::kClaim;
   if (!claim && mount.kind != VolumeKind::kHost) return Fd();
+  const bool is_new = claim && is_rootless() && ::access(mount.source.c_str(), F_OK) != 0;
   TRY(claim ? make_dirs(mount.source, 0777) : check_host_path(mount));
+  // The user who runs the node is nobody in a pod.
+  if (is_new && ::chown(mount.source.c_str(), 0, 0) != 0) return os_fail("own a volume");
   TRY_ASSIGN(Fd copy, copy_mount(mount.source, claim ? MOUNT_ATTR_NODEV : 0));
   if (!users) return copy;
   // Not all of the host's file systems can be mapped. Files of those belong to nobody.

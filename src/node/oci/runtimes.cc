@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "node/kernel/rootless.h"
 #include "node/oci/command.h"
 #include "node/spec/resources.h"
 
@@ -88,6 +89,7 @@ Result<RuntimeSpec> Runtimes::find(std::string_view name) const {
     return fail(Code::kInvalid, "there is no runtime {}: this node has {}, {}, {} and {}",
                 quote(name), kNative, kRunc, kGvisor, kGvisorNet);
   }
+  if (is_rootless()) return fail(Code::kInvalid, "the runtime {} needs a server run as root", name);
   RuntimeSpec runtime{std::string(name), name == kRunc ? programs_.runc : programs_.runsc};
   if (runtime.program.empty()) {
     return fail(Code::kInvalid,

@@ -29,6 +29,7 @@ struct Services {
   Policy policy;
   oci::Driver& driver;
   NodeStates* states = nullptr;
+  std::string unenforced;  // See unenforced_limits().
 };
 
 // What the containers of one pod share.

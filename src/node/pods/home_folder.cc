@@ -3,6 +3,8 @@
 #include "base/json.h"
 #include "node/kernel/cgroups.h"
 #include "node/kernel/disk.h"
+#include "node/kernel/process.h"
+#include "node/kernel/rootless.h"
 #include "node/kernel/tree.h"
 #include "node/launcher/home.h"
 #include "node/launcher/run_record.h"
@@ -39,14 +41,25 @@ FoundHomes find_homes(const NodeDir& dir) {
   for (const std::string& name : list_folder(dir.pods())) {
     Home& home = found.homes.emplace_back(Home{dir.pods() / name, kPodNumbers});
     read_owner(home);
-    for (const std::string& file : list_folder(home.folder)) {
-      if (!file.ends_with(".run") || home.mounts) continue;
-      const auto record = read_run_record(home.folder / file);
-      if (record) home.mounts = borrow_from_launcher(*record, record->home_fd);
-      if (record && !found.router) found.router = borrow_from_launcher(*record, record->router_fd);
+    for (const RunRecord& record : run_records_in(home.folder)) {
+      if (!home.mounts) home.mounts = borrow_from_launcher(record, record.home_fd);
+      if (!found.router) found.router = borrow_from_launcher(record, record.router_fd);
     }
   }
   return found;
+}
+
+Result<> end_containers(const Path& folder) {
+  if (!is_rootless()) return {};
+  for (const RunRecord& record : run_records_in(folder)) {
+    TRY_ASSIGN(const Fd first, find_process(record));
+    if (!first) continue;
+    send_signal(first.get(), SIGKILL);
+    if (!wait_until(60s, [&] { return has_exited(first.get()); })) {
+      return fail(Code::kTimeout, "process {} does not end", record.pid);
+    }
+  }
+  return {};
 }
 
 Result<> vacate_home(const NodeDir& dir, Home& home) {
@@ -56,6 +69,8 @@ Result<> vacate_home(const NodeDir& dir, Home& home) {
   home.mounts = {};
   TRY_ASSIGN(const auto cgroups, find_cgroups(dir.cgroup_ledger(), is_own));
   TRY(remove_cgroups(cgroups));
+  TRY(end_containers(home.folder));
+  if (is_rootless()) return remove_tree(home.folder / kDiskFolder);
   TRY(wait_disk_free(home.folder / kDiskImage));
   return remove_tree(home.folder / kDiskImage);
 }

@@ -42,6 +42,9 @@ struct FoundHomes {
 
 FoundHomes find_homes(const NodeDir& dir);
 
+// Without root a container may be in no cgroup. But each then has a pid namespace of its own, which
+// ends with its first process.
+Result<> end_containers(const Path& folder);
 // Ends the home's processes and removes its cgroups, its mounts and its disk. The logs stay.
 Result<> vacate_home(const NodeDir& dir, Home& home);
 Result<> remove_home(const NodeDir& dir, Home& home);

@@ -8,7 +8,7 @@
 // its IP. A number is taken by a link in /run to the folder of the pod.
 namespace sandbar::node {
 
-// 0x40000000 up to 0x6fff0000: above what /etc/subuid hands out, and below 2^31.
+// 0x40000000 up to 0x6fff0000: above what /etc/subuid hands out, and below 2^31. Without root, 0.
 inline constexpr unsigned kPodNumbers = 12287;
 uint32_t id_base_of(unsigned number);
 

@@ -106,6 +106,9 @@ Result<> attach_volume(const Fd& copy, const std::string& path) {
 Result<> carry_volume(const LiveMount& request, const Spaces& spaces) {
   if (::unshare(CLONE_FS) != 0) return os_fail("give a thread a root of its own");
   ::umask(0);
+  // A new volume is root's, also where an ordinary user runs the node.
+  ::setfsgid(0);
+  ::setfsuid(0);
   if (!request.folder_namespace.empty()) {
     TRY_ASSIGN(const Fd host, open_file(request.folder_namespace, O_RDONLY));
     if (::setns(host.get(), CLONE_NEWNS) != 0) return os_fail("enter the node's mounts");

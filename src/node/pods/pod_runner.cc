@@ -208,6 +208,10 @@ Json PodRunner::status() const {
                    "the machine restarted: its files are kept, and its processes are lost"},
                   services_.loop.now());
   }
+  if (!services_.unenforced.empty()) {
+    set_condition(status, {"LimitsEnforced", false, "Rootless", services_.unenforced},
+                  services_.loop.now());
+  }
   if (!refusal_.empty()) {
     place(status, {"reason"}) = "Refused";
     place(status, {"message"}) = refusal_;

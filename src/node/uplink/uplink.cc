@@ -10,6 +10,8 @@
 
 #include "base/async.h"
 #include "base/log.h"
+#include "node/kernel/rootless.h"
+#include "node/launcher/requests.h"
 #include "node/node.h"
 #include "node/uplink/flows.h"
 #include "node/uplink/name_service.h"
@@ -175,8 +177,10 @@ class Uplink {
 };
 
 bool give_up_rights() {
-  return ::setgroups(0, nullptr) == 0 && ::setgid(kUplinkId) == 0 && ::setuid(kUplinkId) == 0 &&
-         ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
+  // An ordinary user has no id to spare but those of pods, which cannot see this process.
+  const uint32_t id = is_rootless() ? kIdsPerPod - 1 : kUplinkId;
+  return ::setgroups(0, nullptr) == 0 && ::setgid(id) == 0 && ::setuid(id) == 0 &&
+         drop_capabilities() && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
 }
 
 // A flow takes two descriptors at the most.
