@@ -9,12 +9,12 @@
 namespace sandbar::cli {
 
 inline constexpr std::string_view kDefaultAddress = "127.0.0.1:7788";
-inline constexpr std::string_view kDefaultDataDir = "/var/lib/sandbar";
 
 Command serve_command();
 Command controller_command();
 Command mounter_command();
 Command crds_command();
+Command doctor_command();
 Command rollout_command();
 std::vector<Command> key_commands();
 std::vector<Command> batch_commands(std::vector<std::string> after_dashes);

@@ -1,13 +1,26 @@
 #include "cli/data_dir.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
 
 #include "base/text.h"
 
 namespace sandbar::cli {
 
-Result<DataDir> DataDir::open_or_create(const Path& path) {
-  TRY(make_dirs(path));
+std::string default_data_dir() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): nothing sets a variable.
+  const char* data = std::getenv("XDG_DATA_HOME");
+  const char* home = std::getenv("HOME");
+  // NOLINTEND(concurrency-mt-unsafe)
+  if (::geteuid() != 0 && data != nullptr && *data == '/') return Path(data) / "sandbar";
+  if (::geteuid() != 0 && home != nullptr && *home == '/')
+    return Path(home) / ".local/share/sandbar";
+  return "/var/lib/sandbar";
+}
+
+Result<bool> DataDir::is_empty(const Path& path) {
   std::error_code error;
   bool empty = true;
   for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
@@ -16,6 +29,12 @@ Result<DataDir> DataDir::open_or_create(const Path& path) {
     empty = empty && (name == "lost+found" || name == "format.new");
   }
   if (error) return from_errno(error.value(), "read folder " + path.native());
+  return empty;
+}
+
+Result<DataDir> DataDir::open_or_create(const Path& path) {
+  TRY(make_dirs(path));
+  TRY_ASSIGN(const bool empty, is_empty(path));
   if (empty) {
     if (::chmod(path.c_str(), 0700) != 0) return os_fail("make {} private", path.native());
     TRY(replace_file(path / "format", fmt::format("{}\n", kFormat)));

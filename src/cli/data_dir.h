@@ -7,6 +7,9 @@
 
 namespace sandbar::cli {
 
+// /var/lib/sandbar for root, and for another user `sandbar` in XDG_DATA_HOME.
+std::string default_data_dir();
+
 // The folder that holds all of an embedded server's state.
 class DataDir {
  public:
@@ -16,6 +19,7 @@ class DataDir {
   // things.
   static Result<DataDir> open_or_create(const Path& path);
   static Result<DataDir> open(const Path& path);
+  static Result<bool> is_empty(const Path& path);
 
   // Keeps other servers out until this is destroyed or the process ends.
   Result<> lock();

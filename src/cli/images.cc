@@ -10,6 +10,7 @@
 #include "node/images/image_name.h"
 #include "node/images/image_store.h"
 #include "node/registry/logins.h"
+#include "node/rights.h"
 
 namespace sandbar::cli {
 namespace {
@@ -169,6 +170,7 @@ Result<> import_image(const std::string& name, const std::string& archive,
   } else {
     TRY(open_file(archive, O_RDONLY));  // Before a folder is made for it.
     TRY_ASSIGN(const DataDir folder, DataDir::open_or_create(data_dir));
+    TRY(node::take_rights_for(folder.path()));
     TRY(import_into(folder, name, archive));
   }
   return print(fmt::format("image {} imported\n", name));

@@ -134,6 +134,7 @@ int run_command_line(int argc, char** argv) {
   for (const Command& command : front_commands()) add(app, call, command);
   add(app, call, mounter_command());
   add(app, call, crds_command());
+  add(app, call, doctor_command());
   add(app, call, rollout_command());
   for (const Command& command : key_commands()) add(app, call, command);
   // CLI11 would read a word in brackets as a list, so it never sees a task's command.

@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/data_dir.h"
 #include "node/node.h"
+#include "node/rights.h"
 #include "store/embedded/embedded_store.h"
 
 namespace sandbar::cli {
@@ -39,6 +40,7 @@ Task<Result<>> forget_sandboxes(net::Loop& loop, const DataDir& folder) {
 Result<> reset(const std::string& data_dir) {
   TRY_ASSIGN(DataDir folder, DataDir::open(data_dir));
   TRY(folder.lock());
+  TRY(node::take_rights_for(folder.path()));
   TRY(node::reset(folder.path()));
   if (std::filesystem::exists(folder.store_file())) {
     net::Loop loop;

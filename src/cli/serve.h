@@ -16,7 +16,7 @@ namespace sandbar::cli {
 
 struct ServeOptions {
   std::string listen{kDefaultAddress};
-  std::string data_dir{kDefaultDataDir};
+  std::string data_dir = default_data_dir();
   ControllerOptions controller;
   FrontOptions front;
   ServeTls tls;

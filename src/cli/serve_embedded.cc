@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/encoding.h"
@@ -9,13 +7,14 @@
 #include "cli/console.h"
 #include "cli/image_flags.h"
 #include "cli/image_routes.h"
-#include "cli/images.h"
+#include "cli/own_files.h"
 #include "cli/process.h"
 #include "cli/serve.h"
 #include "controllers/kruise/blueprint.h"
 #include "controllers/kruise/controllers.h"
-#include "node/images/image_store.h"
+#include "node/kernel/rootless.h"
 #include "node/node.h"
+#include "node/rights.h"
 #include "node/spec/container.h"
 #include "objects/kruise_changes.h"
 #include "objects/pod.h"
@@ -25,8 +24,6 @@
 
 namespace sandbar::cli {
 namespace {
-
-Path program_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
 
 Result<node::Options> node_options_of(const ServeOptions& options) {
   const auto allows = [&](std::string_view what) {
@@ -39,18 +36,19 @@ Result<node::Options> node_options_of(const ServeOptions& options) {
   if (!runtimes) return runtimes.error().within("--runtime");
   node::ImageOptions images = options.images;
   TRY(read_image_environment(images));
-  const Path interpreter = program_folder().parent_path() / "share/sandbar/code-interpreter.tar";
+  const Path interpreter = shared_file("code-interpreter.tar");
   if (std::filesystem::exists(interpreter)) images.archives.emplace(kInterpreterImage, interpreter);
-  return node::Options{
-      .agent = program_folder() / "sandbar-agent",
-      .criu = options.criu.empty() ? node::oci::find_program(program_folder(), "criu")
+  return node::Options{.agent = program_folder() / "sandbar-agent",
+                       .criu = options.criu.empty()
+                                   ? node::oci::find_program(program_folder(), "criu")
                                    : std::filesystem::absolute(options.criu),
-      .policy = {allows("hostPath"), allows("privileged"), allows("hostNamespaces")},
-      .runtimes = std::move(*runtimes),
-      .egress = options.controller.cluster.egress.site,
-      .name_servers = options.controller.cluster.egress.name_servers,
-      .images = std::move(images),
-      .disk_reserve = static_cast<uint64_t>(*reserve)};
+                       .policy = {allows("hostPath"), allows("privileged"),
+                                  allows("hostNamespaces"), node::is_rootless()},
+                       .runtimes = std::move(*runtimes),
+                       .egress = options.controller.cluster.egress.site,
+                       .name_servers = options.controller.cluster.egress.name_servers,
+                       .images = std::move(images),
+                       .disk_reserve = static_cast<uint64_t>(*reserve)};
 }
 
 // Refuses a template when it is applied, rather than when a pod is first made from it.
@@ -89,27 +87,6 @@ std::vector<ObjectPtr> all_in(const Cache& cache) {
   std::vector<ObjectPtr> objects;
   for (const auto& [key, object] : cache.all()) objects.push_back(object);
   return objects;
-}
-
-// A server must be able to start on a full disk, and then makes do with the image that it has.
-Result<> import_own_image(const DataDir& data_dir, std::string_view name, const Path& archive) {
-  Result<> imported = import_into(data_dir, name, archive);
-  if (!imported.failed_with(Code::kNoSpace) || !node::ImageStore(data_dir.images()).find(name)) {
-    return imported;
-  }
-  log::warn("{}", imported.error().message);
-  return {};
-}
-
-Result<> import_own_images(const DataDir& data_dir) {
-  const Path executor = program_folder().parent_path() / "share/sandbar/task-executor.tar";
-  if (std::filesystem::exists(executor))
-    TRY(import_own_image(data_dir, "sandbar/task-executor", executor));
-  const Path archive = program_folder().parent_path() / "share/sandbar/base.tar";
-  if (std::filesystem::exists(archive)) return import_own_image(data_dir, kBaseImage, archive);
-  if (node::ImageStore(data_dir.images()).find(kBaseImage)) return {};
-  return fail(Code::kNotFound, "the base image is missing: `make build` puts it at {}",
-              archive.native());
 }
 
 Task<Result<>> run_embedded(net::Loop& loop, const ServeOptions& options, const DataDir& data_dir,
@@ -184,9 +161,11 @@ Result<> serve_embedded(const ServeOptions& options, const net::Address& address
   if (options.controller.cluster.metrics_secure) {
     return fail(Code::kInvalid, "--metrics-secure needs a cluster, which checks the tokens");
   }
-  if (::geteuid() != 0) {
-    return fail(Code::kForbidden,
-                "serve must run as root, to make namespaces, mounts and cgroups: use sudo");
+  if (node::is_rootless()) {
+    if (!options.allow.empty() || !options.criu.empty()) {
+      return fail(Code::kForbidden, "--allow and --criu need a server run as root: use sudo");
+    }
+    TRY(node::own_sub_ids());
   }
   // Where a second server has both the first one's folder and its port, the folder is the cause.
   if (auto present = DataDir::open(options.data_dir)) TRY(present->lock());
@@ -197,7 +176,11 @@ Result<> serve_embedded(const ServeOptions& options, const net::Address& address
   node_options.data_dir = data_dir.path();
   log::info("{}", node_options.runtimes.summary());
   raise_descriptor_limit();
-  TRY(import_own_images(data_dir));
+  TRY(node::check_maker_of(data_dir.path()));
+  // Before the rights are taken: without root, the recipe needs a user namespace of its own.
+  TRY_ASSIGN(const Path base_archive, provide_base_archive(data_dir));
+  TRY(node::take_rights_for(data_dir.path()));
+  TRY(import_own_images(data_dir, base_archive));
   net::Loop loop;
   return run_to_end(
       loop, run_embedded(loop, options, data_dir, std::move(node_options), std::move(listener)));

@@ -146,8 +146,9 @@ class Endpoint:
 class Server(Endpoint):
     """An embedded server with a data folder of its own. Leaving `with` removes all that it made."""
 
-    def __init__(self, *flags, data_dir=None, wrapper=()):
+    def __init__(self, *flags, data_dir=None, wrapper=(), program=SANDBAR):
         super().__init__({})
+        self.program = program
         self.wrapper = wrapper  # A command that becomes the server, such as prlimit.
         self.flags = flags
         self.folder = Path(tempfile.mkdtemp(prefix="sandbar-e2e-"))
@@ -172,7 +173,7 @@ class Server(Endpoint):
 
     def launch(self):
         """A later start takes the same port, so SDK objects stay good."""
-        command = [SANDBAR, "serve", "--listen", self.address, "--data-dir", self.data_dir]
+        command = [self.program, "serve", "--listen", self.address, "--data-dir", self.data_dir]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
                 [*self.wrapper, *command, *map(str, self.flags)],
