@@ -10,6 +10,8 @@ foreach(folder base net objects store plan controllers manager gateway node agen
   add_subdirectory(src/${folder})
 endforeach()
 
+include(cmake/install.cmake)
+
 enable_testing()
 add_subdirectory(tests/unit)
 add_subdirectory(tests/fuzz)

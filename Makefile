@@ -1,6 +1,6 @@
 # Each target first installs what it needs and this machine lacks. See docs/development.md.
 .PHONY: build programs run test test-vm simulate faults fuzz lint format bench bench-cluster \
-	cluster cluster-down configure test-tools
+	cluster cluster-down package test-packages configure test-tools
 
 COMPILE := tools/cmake --build --preset release
 PROGRAMS := --target sandbar sandbar-agent sandbar-task-executor
@@ -14,6 +14,14 @@ build: configure
 
 programs: configure
 	$(COMPILE) $(PROGRAMS)
+
+package: programs
+	$(EXECUTOR_IMAGE)
+	packaging/build build/dist
+
+test-packages: test-tools package
+	tools/setup vm
+	tools/as-root "to make a Debian in a temporary folder" tests/packages/run build/dist
 
 # Under systemd, a scope of its own gives the server cgroups to hand on, and lets sandboxes outlive
 # the login session.
