@@ -31,7 +31,7 @@ std::vector<Command> folder_commands() {
 
 std::vector<Command> all_commands() {
   const std::vector<std::vector<Command>> groups{
-      {serve_command()},
+      {serve_command(), doctor_command()},
       program_commands(),
       lifecycle_commands(),
       {copy_command(), port_forward_command(), logs_command(), describe_command()},
