@@ -108,6 +108,15 @@ Task<Result<>> SandboxController::live(ObjectPtr sandbox, ObjectPtr pod, Json st
       co_return fail(Code::kConflict, "the cache is behind");
     }
   }
+  if (!pod && life.phase == plan::Phase::kPending && sandbox->status()["podInfo"].present()) {
+    // If it has run since this view, a second pod would hide the loss of the first.
+    const auto stored = co_await sandboxes_.refresh(sandbox->key());
+    if (stored.failed_with(Code::kNotFound)) co_return Result<>();
+    CO_TRY(stored);
+    if ((*stored)->version() != sandbox->version()) {
+      co_return fail(Code::kConflict, "the cache is behind");
+    }
+  }
   life.name_taken = pod && !pod->controlled_by(*sandbox);
   if (pod && !life.name_taken) life.pod = phase_of(*pod);
   // One that has never run has nothing to lose, so an edit simply gives it another pod.

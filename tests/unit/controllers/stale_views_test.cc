@@ -79,6 +79,20 @@ TEST_F(StaleViews, AnOldViewOfItsPodDoesNotMakeASandboxUnready) {
   EXPECT_EQ(line.writes, std::vector<std::string>());
 }
 
+TEST_F(StaleViews, ALeaderThatMissedASandboxsStartDoesNotReplaceItsLostPod) {
+  node.start_time = 2s;
+  add_sandbox("a");
+  line.stalled = {&kinds::sandbox(), &kinds::pod()};
+  executor.run_for(5s);
+  const DeleteOptions at_once{.grace_seconds = 0};
+  executor.finish(store->remove(kinds::pod(), {"default", "a"}, at_once)).value();
+  executor.run_for(1s);
+  line.stalled.erase(&kinds::pod());
+  executor.run_for(5s);
+  EXPECT_EQ(get(kinds::sandbox(), "a")->status()["phase"].text(), "Failed");
+  EXPECT_EQ(get(kinds::pod(), "a"), nullptr);
+}
+
 TEST_F(StaleViews, ARolloutFinishesWhatAnotherLeaderPledgedBeforeItRemovesMore) {
   replica.reset();
   create_pool(5);
