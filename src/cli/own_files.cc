@@ -1,12 +1,12 @@
 #include "cli/own_files.h"
 
 #include <poll.h>
-#include <spawn.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "base/log.h"
+#include "base/spawn.h"
 #include "cli/base_template.h"
 #include "cli/images.h"
 #include "node/images/image_store.h"
@@ -21,14 +21,9 @@ constexpr Duration kLongestBaseBuild = 60min;
 
 // It keeps our variables, for the proxies among them. Standard output is for the `export` lines.
 Result<> run_recipe(std::vector<std::string> command) {
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  pid_t pid = 0;
-  const int refused = ::posix_spawn(&pid, command[0].c_str(), &actions, nullptr,
-                                    node::c_strings(command).data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (refused != 0) return from_errno(refused, "run " + command[0]);
+  TRY_ASSIGN(const pid_t pid,
+             spawn_program({command, {Spawn::kDevNull, STDERR_FILENO, STDERR_FILENO}},
+                           "run " + command[0]));
   TRY_ASSIGN(const Fd process, node::open_process(pid));
   pollfd end{.fd = process.get(), .events = POLLIN};
   if (TEMP_FAILURE_RETRY(::poll(&end, 1, static_cast<int>(kLongestBaseBuild / 1ms))) == 0) {

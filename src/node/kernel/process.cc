@@ -3,7 +3,6 @@
 #include <linux/sched.h>
 #include <poll.h>
 #include <sched.h>
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -117,14 +116,6 @@ void close_all_but(std::vector<int> kept) {
   ::close_range(next, ~0U, 0);
 }
 
-std::vector<char*> c_strings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // The PATH that serve is started with often lacks the sbin folders.
 Result<Path> find_tool(const std::string& name) {
   for (const char* folder : {"/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/bin", "/bin"}) {
@@ -138,16 +129,11 @@ Result<> run_tool(std::vector<std::string> command, int worst) {
   TRY_ASSIGN(const Path program, find_tool(command.front()));
   const Fd output(::memfd_create("output", MFD_CLOEXEC));
   if (!output) return os_fail("run {}", command.front());
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-    ::posix_spawn_file_actions_adddup2(&actions, output.get(), fd);
-  }
-  pid_t pid = 0;
-  const int refused =
-      ::posix_spawn(&pid, program.c_str(), &actions, nullptr, c_strings(command).data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (refused != 0) return from_errno(refused, "run " + command.front());
+  TRY_ASSIGN(const pid_t pid, spawn_program({.command = command,
+                                             .fds = {Spawn::kDevNull, output.get(), output.get()},
+                                             .program = program,
+                                             .own_session = true},
+                                            "run " + command.front()));
 
   int status = 0;
   TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0));
@@ -158,41 +144,16 @@ Result<> run_tool(std::vector<std::string> command, int worst) {
               trim(std::string_view(text.data(), size)));
 }
 
-Result<pid_t> spawn_detached(std::vector<std::string> command, const std::vector<int>& fds,
-                             char** environment) {
-  std::vector<Fd>
-      copies;  // Above the numbers that they are to get, so that none overwrites another.
-  for (const int fd : fds) {
-    if (!copies.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1 + std::ssize(fds)))) {
-      return os_fail("start the {}", command.at(1));
-    }
-  }
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  int number = 0;
-  for (; number <= STDERR_FILENO; ++number) {
-    ::posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0);
-  }
-  for (const Fd& fd : copies) ::posix_spawn_file_actions_adddup2(&actions, fd.get(), number++);
-  ::posix_spawn_file_actions_addclosefrom_np(&actions, number);
-  ::posix_spawn_file_actions_addchdir_np(&actions, "/");
-
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::posix_spawnattr_setsigmask(&attributes, &signals);
-  ::sigfillset(&signals);
-  ::posix_spawnattr_setsigdefault(&attributes, &signals);
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  pid_t pid = 0;
-  const int refused = ::posix_spawn(&pid, "/proc/self/exe", &actions, &attributes,
-                                    c_strings(command).data(), environment);
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (refused != 0) return from_errno(refused, "start the " + command.at(1));
-  return pid;
+Result<pid_t> spawn_detached(const std::vector<std::string>& command, std::vector<int> fds,
+                             bool with_variables) {
+  fds.insert(fds.begin(), STDERR_FILENO + 1, Spawn::kDevNull);
+  Spawn spawn{.command = command,
+              .fds = std::move(fds),
+              .program = "/proc/self/exe",
+              .folder = "/",
+              .own_session = true};
+  if (!with_variables) spawn.variables.emplace();
+  return spawn_program(std::move(spawn), "start the " + command.at(1));
 }
 
 bool wait_until(Duration limit, const std::function<bool()>& done) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/spawn.h"
 #include "base/times.h"
 
 namespace sandbar::node {
@@ -30,8 +31,6 @@ Result<pid_t> fork_into(uint64_t namespaces, int cgroup);
 Result<pid_t> fork_beside(int pidfd, int cgroup);
 // Keeps the standard three as well.
 void close_all_but(std::vector<int> kept);
-// The argument that exec takes. It points into `strings`.
-std::vector<char*> c_strings(std::vector<std::string>& strings);
 
 Result<Path> find_tool(const std::string& name);
 // Runs a program of the system to its end. An exit status above `worst` fails, with its output.
@@ -39,8 +38,8 @@ Result<> run_tool(std::vector<std::string> command, int worst = 0);
 
 // Runs this program again, in a session of its own, with none of our descriptors or signal settings
 // but `fds`, from 3 up.
-Result<pid_t> spawn_detached(std::vector<std::string> command, const std::vector<int>& fds,
-                             char** environment);
+Result<pid_t> spawn_detached(const std::vector<std::string>& command, std::vector<int> fds,
+                             bool with_variables);
 
 // Blocks until `done`, for what the kernel gives no event for. False if `limit` passes first.
 bool wait_until(Duration limit, const std::function<bool()>& done);

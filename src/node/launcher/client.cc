@@ -68,7 +68,7 @@ Result<> LauncherClient::spawn() {
   TRY_ASSIGN(auto ends, wire::socket_pair());
   const std::vector fds{ends.second.get(), router_.get(), agent_.get(), work_lock_.get(),
                         life.get()};
-  TRY_ASSIGN(pid_, spawn_detached({"sandbar", "launcher", node_dir_}, fds, environ));
+  TRY_ASSIGN(pid_, spawn_detached({"sandbar", "launcher", node_dir_}, fds, true));
   control_ = std::move(ends.first);
   return {};
 }

@@ -1,7 +1,6 @@
 #include "node/oci/command.h"
 
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,32 +14,10 @@
 namespace sandbar::node::oci {
 
 Result<pid_t> start_command(std::vector<std::string> command, const std::vector<int>& fds) {
-  std::vector<Fd> copies;  // Above the numbers that they are to get, so none overwrites another.
-  for (const int fd : fds) {
-    if (!copies.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, static_cast<int>(fds.size())))) {
-      return os_fail("run {}", command[0]);
-    }
-  }
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  int number = 0;
-  for (const Fd& fd : copies) ::posix_spawn_file_actions_adddup2(&actions, fd.get(), number++);
-  ::posix_spawn_file_actions_addclosefrom_np(&actions, number);
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t none;
-  ::sigemptyset(&none);
-  ::posix_spawnattr_setsigmask(&attributes, &none);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-
+  const std::string attempt = "run " + command[0];
   std::vector<std::string> env{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"};
-  pid_t pid = 0;
-  const int refused = ::posix_spawn(&pid, command[0].c_str(), &actions, &attributes,
-                                    c_strings(command).data(), c_strings(env).data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (refused != 0) return from_errno(refused, "run " + command[0]);
-  return pid;
+  return spawn_program({.command = std::move(command), .fds = fds, .variables = std::move(env)},
+                       attempt);
 }
 
 int32_t wait_for_command(pid_t pid) {

@@ -1,6 +1,5 @@
 #include "store/kube/exec_plugin.h"
 
-#include <spawn.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,18 +8,13 @@
 #include <csignal>
 
 #include "base/async.h"
+#include "base/spawn.h"
 
 namespace sandbar::kube {
 namespace {
 
 constexpr size_t kMostPluginOutput = size_t{1} << 20U;
 constexpr size_t kMostPluginComplaint = 1024;
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  std::ranges::transform(strings, pointers.begin(), [](std::string& text) { return text.data(); });
-  return pointers;
-}
 
 Result<pid_t> spawn_plugin(const ExecPlugin& plugin, Fd output, Fd errors) {
   std::vector<std::string> arguments = plugin.args;
@@ -31,29 +25,14 @@ Result<pid_t> spawn_plugin(const ExecPlugin& plugin, Fd output, Fd errors) {
   }
   for (const auto& [name, value] : plugin.env) variables.push_back(name + "=" + value);
 
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO);
-  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::posix_spawnattr_setsigmask(&attributes, &signals);
-  ::sigfillset(&signals);
-  ::posix_spawnattr_setsigdefault(&attributes, &signals);
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
-  pid_t pid = 0;
-  const int refused = ::posix_spawnp(&pid, plugin.command.c_str(), &actions, &attributes,
-                                     pointers_to(arguments).data(), pointers_to(variables).data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (refused == 0) return pid;
-  Error error = from_errno(refused, "start it");
-  if (refused == ENOENT && !plugin.install_hint.empty())
-    error.message += ": " + plugin.install_hint;
+  Result<pid_t> pid = spawn_program({.command = std::move(arguments),
+                                     .fds = {Spawn::kDevNull, output.get(), errors.get()},
+                                     .variables = std::move(variables),
+                                     .own_session = true},
+                                    "start it");
+  if (pid || pid.error().os_error != ENOENT || plugin.install_hint.empty()) return pid;
+  Error error = pid.error();
+  error.message += ": " + plugin.install_hint;
   return error;
 }
 
