@@ -123,6 +123,8 @@ Front::~Front() = default;
 
 manager::Router& Front::router() { return parts_->router; }
 
+bool Front::serves_dashboard() const { return parts_->options.serves_dashboard; }
+
 void Front::start() { parts_->started = true; }
 
 Task<> Front::serve_on(bool secure, net::Exchange& exchange) {

@@ -62,6 +62,7 @@ class Front {
 
   // For more routes.
   manager::Router& router();
+  [[nodiscard]] bool serves_dashboard() const;
   // Call it once the caches have filled. Until then every request gets 503.
   void start();
   Task<> serve(net::Exchange& exchange) { return serve_on(false, exchange); }

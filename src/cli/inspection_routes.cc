@@ -12,7 +12,7 @@ namespace {
 constexpr Duration kLogPollTime = 200ms;
 constexpr size_t kMostLogReaders = 64;
 
-Task<manager::Reply> list_events(const RecentEvents& events, manager::Request& request) {
+Task<manager::Reply> list_events(const Events& events, manager::Request& request) {
   co_return net::json_response(200, events.about(request.arguments.at(0)));
 }
 
@@ -72,17 +72,13 @@ class PodLogs {
     if (co_await request.exchange.start(200, std::move(headers), std::nullopt)) {
       const bool follows = request.head().parameter("follow") == "true";
       Task<Result<>> sending = send(request.exchange, path, follows ? pod : nullptr, status);
-      std::ignore = co_await first_of(executor_, std::move(sending), until_left(request.exchange));
+      std::ignore =
+          co_await first_of(executor_, std::move(sending), manager::until_client_leaves(request));
     }
     co_return net::Response{.status = 0};
   }
 
  private:
-  static Task<Result<>> until_left(net::Exchange& exchange) {
-    co_await exchange.disconnected();
-    co_return Result<>();
-  }
-
   [[nodiscard]] bool still_runs(const Object& pod, JsonView was) const {
     const ObjectPtr now = pods_.find(pod.key());
     if (!now || now->uid() != pod.uid()) return false;
@@ -117,7 +113,7 @@ class PodLogs {
 }  // namespace
 
 void add_inspection_routes(manager::Router& router, Executor& executor, const DataDir& data_dir,
-                           Caches& caches, const RecentEvents& events) {
+                           Caches& caches, const Events& events) {
   constexpr manager::Access kAdmin = manager::Access::kAdmin;
   router.add({"GET", fmt::format("{}/*", kEventsPath), kAdmin,
               std::bind_front(list_events, std::cref(events))});

@@ -2,7 +2,8 @@
 
 #include "cli/data_dir.h"
 #include "manager/router.h"
-#include "store/recent_events.h"
+#include "store/cache.h"
+#include "store/events.h"
 
 namespace sandbar::cli {
 
@@ -11,6 +12,6 @@ inline constexpr std::string_view kPodLogsPath = "/sandbar/v1/logs";
 
 // The admin's routes for what a cluster would show through `kubectl describe` and `kubectl logs`.
 void add_inspection_routes(manager::Router& router, Executor& executor, const DataDir& data_dir,
-                           Caches& caches, const RecentEvents& events);
+                           Caches& caches, const Events& events);
 
 }  // namespace sandbar::cli

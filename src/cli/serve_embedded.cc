@@ -22,6 +22,7 @@
 #include "objects/quantity.h"
 #include "store/blobs/folder_blobs.h"
 #include "store/embedded/embedded_store.h"
+#include "store/recent_events.h"
 
 namespace sandbar::cli {
 namespace {

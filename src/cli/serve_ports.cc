@@ -112,6 +112,10 @@ Result<std::unique_ptr<OpenFront>> open_front(net::Loop& loop, Front& front, Fd 
   }
   const Path certificate = tls.listen.empty() ? tls.certificate_file : "";
   TRY_ASSIGN(const net::Address address, serve(std::move(listener), !certificate.empty()));
+  if (front.serves_dashboard()) {
+    log::info("the dashboard is at {}://{}/ui", certificate.empty() ? "http" : "https",
+              address.to_string());
+  }
   std::ignore = print(export_lines(address, certificate, api));  // It serves even if nobody reads.
   return open;
 }

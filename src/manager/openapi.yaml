@@ -857,6 +857,45 @@ paths:
       responses: {<<: *fails, "200": {description: The object, content: {application/json: *object}}}
     delete: {<<: *admin, tags: [objects], operationId: deleteObject, summary: Delete an object, responses: *done}
 
+  /sandbar/v1/events/{uid}:
+    parameters: [{<<: *path, name: uid, description: An object's metadata.uid}]
+    get:
+      <<: *admin
+      tags: [objects]
+      operationId: listEvents
+      summary: An object's last events, on one machine
+      responses:
+        <<: *fails
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    {type: *text, reason: *text, message: *text, count: *integer, lastTimestamp: *time}
+  /sandbar/v1/logs/{namespace}/{name}:
+    parameters: [{<<: *path, name: namespace}, {<<: *path, name: name, description: A pod's}]
+    get:
+      <<: *admin
+      tags: [objects]
+      operationId: getPodOutput
+      summary: A container's output, on one machine
+      parameters:
+        - {in: query, name: container, schema: *text, description: If not the first}
+        - {in: query, name: follow, schema: *flag, description: Go on until the container ends}
+      responses: {<<: *fails, "200": {description: As it was written, content: *bytes}}
+  /sandbar/v1/sandboxes/{sandboxID}/ports/{port}:
+    parameters: [*sandboxID, {<<: *path, name: port}]
+    get:
+      tags: [sandboxes]
+      operationId: openTunnel
+      summary: Turn this connection into one to a TCP port of the sandbox
+      parameters:
+        - {in: header, name: Upgrade, required: true, schema: {type: string, enum: [sandbar-tcp]}}
+      responses: {<<: *fails, "101": {description: What follows is the port's own}}
   /sandbar/v1/images:
     get:
       <<: *admin

@@ -17,6 +17,9 @@ class Events {
   virtual ~Events() = default;
   virtual void record(const Object& object, Type type, std::string_view reason,
                       std::string_view message) = 0;
+  // Those of the object with this uid that are kept here, and not in the store. Oldest first, with
+  // the fields of Kubernetes' Events.
+  [[nodiscard]] virtual JsonArray about(std::string_view /*uid*/) const { return {}; }
 };
 
 // For the embedded store, where a write for each would slow what it tells of.

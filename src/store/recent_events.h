@@ -19,8 +19,8 @@ class RecentEvents final : public Events {
 
   void record(const Object& object, Type type, std::string_view reason,
               std::string_view message) override;
-  // Oldest first, with the fields of Kubernetes' Events. Repeats are one, with a count.
-  [[nodiscard]] JsonArray about(std::string_view uid) const;
+  // Repeats are one, with a count.
+  [[nodiscard]] JsonArray about(std::string_view uid) const override;
 
  private:
   struct Note {

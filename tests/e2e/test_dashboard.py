@@ -131,6 +131,7 @@ def test_a_sandbox_has_a_terminal_events_and_metrics(dashboard, own_server):
 
         dashboard.get_by_role("button", name="Events").click()
         expect(dashboard.locator(".events")).to_contain_text("Terminal started")
+        expect(dashboard.locator(".events")).to_contain_text("SandboxRunning")
         expect(dashboard.locator(".events")).to_contain_text("Ready is true")
         dashboard.get_by_role("button", name="Metrics").click()
         expect(dashboard.locator(".figures")).to_contain_text(re.compile(r"Memory[\d.]+ [KM]iB of"))

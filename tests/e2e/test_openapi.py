@@ -11,10 +11,11 @@ import yaml
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from harness import REPO, build_image, wait_until
+from harness import REPO, build_image, is_ready, wait_until
 from manifests import kruise, pod_template
 
 DOCUMENT = yaml.safe_load((REPO / "src/manager/openapi.yaml").read_text())
+UPGRADE = {"Connection": "Upgrade", "Upgrade": "sandbar-tcp"}
 OPERATIONS = {
     operation["operationId"]: (method.upper(), path, item.get("parameters", []), operation)
     for path, item in DOCUMENT["paths"].items()
@@ -163,6 +164,7 @@ def use_a_browser(call, server):
     app = sandbox.commands.run("python -um http.server 9222", background=True)
     next(iter(app))
     call("getBrowserVersion", sandbox.sandbox_id, cdpPort=9222)
+    call("openTunnel", sandbox.sandbox_id, "9222", headers=UPGRADE)
     app.disconnect()
 
 
@@ -223,8 +225,11 @@ def use_objects_and_images(call, folder):
     call("getObject", "sbt", "default", "plain")
     call("listObjects", "sbt", watch=True)
     call("deleteObject", "sbt", "default", "plain")
-    name = call("listObjects", "sbx", namespace="default")["items"][0]["metadata"]["name"]
-    assert call("getDashboardEvents", "default", name)
+    sandboxes = call("listObjects", "sbx", namespace="default")["items"]
+    running = next(one["metadata"] for one in sandboxes if is_ready(one.get("status", {})))
+    assert call("getDashboardEvents", "default", running["name"])
+    assert call("listEvents", running["uid"])
+    call("getPodOutput", "default", running["name"], follow=False)
 
     call("importImage", "localhost/tiny:1", content=build_image("busybox", folder).read_bytes())
     call("pullImages", json={"images": ["127.0.0.1:1/absent"]})

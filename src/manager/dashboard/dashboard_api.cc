@@ -19,7 +19,7 @@ Json event_row(Time time, bool warning, std::string_view source, std::string_vie
 }
 
 // Its conditions, and the Events of it and of its pod, which has its name. Newest first.
-JsonArray event_rows(const Object& sandbox, const Listing& events) {
+JsonArray event_rows(const Object& sandbox, const Listing& events, const JsonArray& unstored) {
   JsonArray rows;
   for (const JsonView condition : sandbox.status()["conditions"].items()) {
     const std::string_view reason = condition["reason"].text();
@@ -37,6 +37,11 @@ JsonArray event_rows(const Object& sandbox, const Listing& events) {
     if (!of_pod && about["uid"].text() != sandbox.uid()) continue;
     rows.push_back(event_row(time, (*event)["type"].text() == "Warning", about["kind"].text(),
                              (*event)["reason"].text(), (*event)["message"]));
+  }
+  for (const JsonView event : unstored) {
+    rows.push_back(event_row(time_of(event["lastTimestamp"]).value_or(sandbox.created()),
+                             event["type"].text() == "Warning", sandbox["kind"].text(),
+                             event["reason"].text(), event["message"]));
   }
   std::ranges::sort(rows, std::greater(), [](JsonView row) { return row["time"].integer(); });
   rows.resize(std::min(rows.size(), DashboardApi::kMostEvents));
@@ -105,7 +110,8 @@ Task<Reply> DashboardApi::list_events(Request& request) {
   const ListOptions options{.ns = key.ns};
   CO_TRY_ASSIGN(const Listing events,
                 co_await context_.caches.store().list(kinds::at("", "events"), options));
-  co_return net::json_response(200, Json(event_rows(*sandbox, events)));
+  co_return net::json_response(
+      200, Json(event_rows(*sandbox, events, context_.events.about(sandbox->uid()))));
 }
 
 }  // namespace sandbar::manager
