@@ -11,8 +11,9 @@ import yaml
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from harness import REPO, build_image, is_ready, wait_until
+from harness import BASE_IMAGE, REPO, build_image, is_ready, wait_until
 from manifests import kruise, pod_template
+from pods import core
 
 DOCUMENT = yaml.safe_load((REPO / "src/manager/openapi.yaml").read_text())
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "sandbar-tcp"}
@@ -229,7 +230,15 @@ def use_objects_and_images(call, folder):
     running = next(one["metadata"] for one in sandboxes if is_ready(one.get("status", {})))
     assert call("getDashboardEvents", "default", running["name"])
     assert call("listEvents", running["uid"])
-    call("getPodOutput", "default", running["name"], follow=False)
+    talker = {"name": "main", "image": BASE_IMAGE, "command": ["echo", "hello"]}
+    call(
+        "applyObject",
+        json=core("Pod", "talker", spec={"containers": [talker], "restartPolicy": "Never"}),
+    )
+    wait_until(
+        lambda: call("getObject", "pod", "default", "talker")["status"]["phase"] == "Succeeded"
+    )
+    assert call("getPodOutput", "default", "talker", follow=False) == b"hello\n"
 
     call("importImage", "localhost/tiny:1", content=build_image("busybox", folder).read_bytes())
     call("pullImages", json={"images": ["127.0.0.1:1/absent"]})

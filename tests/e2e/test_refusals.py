@@ -93,7 +93,13 @@ REQUESTS = {
         400,
         "finalizers: at most 128",
     ),
-    "object's depth": (pod(container(), ephemeralContainers=[{"a": nested(64)}]), 400, "64 levels"),
+    "object's depth": (
+        apply(
+            core("Lease", "refused", apiVersion="coordination.k8s.io/v1", spec={"a": nested(64)})
+        ),
+        400,
+        "64 levels",
+    ),
     "replicas": (
         apply(kruise("SandboxSet", "refused", replicas=10001, template=pod_template())),
         400,
