@@ -98,9 +98,9 @@ Result<Fd> mount_overlay(const RunRequest& request, const std::vector<Fd>& layer
   auto mounted =
       mount_new("overlay", "/root", MS_NODEV,
                 fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work,{2},index=off,"
-                            "metacopy=off,xino=auto",
+                            "metacopy=off",
                             lower.empty() ? home::kEmptyFolder : lower, own.native(),
-                            is_rootless() ? "userxattr" : "redirect_dir=on"));
+                            is_rootless() ? "userxattr,xino=off" : "redirect_dir=on,xino=auto"));
   if (!mounted) {
     return mounted.error().within(
         is_rootless() ? "an overlay, which needs ext4, XFS or Btrfs under the data folder"
