@@ -78,7 +78,8 @@ def main() -> None:
     tarball = "/home/ada/sandbar/bin/sandbar"
     scope = "--user --quiet -p Delegate=yes"
     sh(f"{AS_ADA} systemd-run {scope} --pipe --wait {tarball} doctor")
-    sh(f"{AS_ADA} systemd-run {scope} -p StandardOutput=file:/home/ada/env {tarball} serve")
+    outputs = "-p StandardOutput=file:/home/ada/env -p StandardError=journal"
+    sh(f"{AS_ADA} systemd-run {scope} {outputs} {tarball} serve")
     aim_sdk(Path("/home/ada/env"))
     assert output(Sandbox.create(), "echo from the tarball") == "from the tarball"
     print("The packages work")
