@@ -96,11 +96,6 @@ Path folder_for(const BatchOptions& options, std::string_view fingerprint) {
   return numbered(retries_last ? number - 1 : number);
 }
 
-Task<Result<>> until_interrupted(net::AsyncFd signals) {
-  co_await next_signal(signals);
-  co_return fail(Code::kUnavailable, "interrupted");
-}
-
 Result<> run_batches(BatchOptions options) {
   if (!options.pool.empty() && !options.template_id.empty()) {
     return fail(Code::kInvalid, "give --template or --pool, not both");
@@ -129,7 +124,7 @@ Result<> run_batches(BatchOptions options) {
   TRY_ASSIGN(net::AsyncFd signals, net::AsyncFd::adopt(loop, std::move(caught)));
   BatchReport report(loop, journal, rows.size(), options.quiet);
   BatchRun run(loop, client, journal, report, rows, options.run);
-  Result<> ran = run_to_end(loop, first_of(loop, until_interrupted(std::move(signals)), run.run()));
+  Result<> ran = run_to_end(loop, unless_interrupted(loop, signals, run.run()));
   if (!ran && journal.batches().empty() && journal.results().empty()) {
     journal.abandon();
     return ran;

@@ -77,6 +77,10 @@ Flag flag(std::string names, std::string help, std::vector<std::string>& values)
           Flag::Takes::kValues};
 }
 
+Flag ignored_switch(std::string names) {
+  return {std::move(names), "", [](std::string_view) { return Result<>(); }, Flag::Takes::kSwitch};
+}
+
 Flag json_flag(std::string& output) {
   return one_of({"json"}, flag("-o,--output", "json, for the server's own answer", output));
 }

@@ -45,6 +45,8 @@ Flag flag(std::string names, std::string help, bool& value);
 Flag flag(std::string names, std::string help, size_t& value);
 Flag flag(std::string names, std::string help, Duration& value);
 Flag flag(std::string names, std::string help, std::vector<std::string>& values);
+// Taken out of habit from other programs, and without effect.
+Flag ignored_switch(std::string names);
 // -o json, for a command that otherwise prints for people.
 Flag json_flag(std::string& output);
 

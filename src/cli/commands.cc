@@ -47,6 +47,12 @@ std::vector<Command> all_commands() {
       completion_commands()};
   std::vector<Command> all;
   for (const auto& group : groups) all.insert(all.end(), group.begin(), group.end());
+  for (const auto& [alias, name] : {std::pair("ps", "ls"), std::pair("rm", "kill")}) {
+    Command same = *std::ranges::find(all, name, &Command::name);
+    same.name = alias;
+    same.summary.clear();
+    all.push_back(std::move(same));
+  }
   return all;
 }
 

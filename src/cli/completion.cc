@@ -13,7 +13,7 @@ constexpr Duration kCompletionTime = 2s;
 
 // Each asks `sandbar complete` for the candidates, and offers files if there are none.
 constexpr std::string_view kBashCompletion = R"sh(_sandbar() {
-  mapfile -t COMPREPLY < <("$1" complete -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+  mapfile -t COMPREPLY < <("${1/#\~/$HOME}" complete -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
 }
 complete -o default -F _sandbar sandbar
 )sh";

@@ -1,4 +1,8 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
+#include <ranges>
 
 #include "base/text.h"
 #include "cli/command_line.h"
@@ -53,8 +57,7 @@ void add(CLI::App& app, const Command& command, const Command*& chosen) {
 // Last first, as CLI11 takes them. It would give "--flag=" the next word as its value.
 std::vector<std::string> words_for_parser(const std::vector<std::string>& given) {
   std::vector<std::string> words;
-  for (auto next = given.rbegin(); next != given.rend(); ++next) {
-    std::string_view word = *next;
+  for (std::string_view word : std::views::reverse(given)) {
     if (word.starts_with("--") && word.find('=') == word.size() - 1) {
       words.emplace_back();
       word.remove_suffix(1);
@@ -69,7 +72,17 @@ int complain(const Error& error, int exit_code) {
   return exit_code;
 }
 
+// Else the next descriptor that is opened would pass for a standard one.
+void fill_standard_descriptors() {
+  for (int fd = ::open("/dev/null", O_RDWR); fd >= 0; fd = ::open("/dev/null", O_RDWR)) {
+    if (fd <= STDERR_FILENO) continue;
+    ::close(fd);
+    return;
+  }
+}
+
 int run_command_line(std::vector<std::string> words) {
+  fill_standard_descriptors();
   CLI::App app("Sandbar hands AI agents isolated Linux sandboxes.", "sandbar");
   app.set_version_flag("--version", fmt::format("sandbar {}", kVersion));
   app.require_subcommand(0, 1);

@@ -32,11 +32,20 @@ Result<Fd> catch_stop_signals(std::initializer_list<int> others) {
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
-  for (const int other : others) sigaddset(&signals, other);
+  for (const int other : others) {
+    struct sigaction present{};  // As nohup leaves it.
+    if (::sigaction(other, nullptr, &present) == 0 && present.sa_handler == SIG_IGN) continue;
+    sigaddset(&signals, other);
+  }
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   Fd fd(::signalfd(-1, &signals, SFD_CLOEXEC));
   if (!fd) return os_fail("wait for signals");
   return fd;
+}
+
+Task<Error> interruption(net::AsyncFd& signals) {
+  for (int number = SIGWINCH; number == SIGWINCH;) number = co_await next_signal(signals);
+  co_return fail(Code::kUnavailable, "interrupted");
 }
 
 void raise_descriptor_limit() {

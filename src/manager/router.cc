@@ -123,6 +123,11 @@ Task<> Router::serve(net::Exchange& exchange, bool secure) {
   meter->record(status, executor_.now() - began);
 }
 
+void Router::announce(const Request& request, int status) {
+  const Answered answered{unrouted_.route, status};
+  for (const Observer& observer : observers_) observer(request, answered);
+}
+
 Task<Reply> Router::dispatch(Request& request, Meter*& meter) {
   const net::RequestHead& head = request.head();
   const Result<Principal> principal = co_await keys_.identify(head.headers.get("X-API-Key"));

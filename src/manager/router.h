@@ -81,6 +81,8 @@ class Router {
   // "<method> <pattern>" of each route.
   [[nodiscard]] std::vector<std::string> routes() const;
   [[nodiscard]] KeyRing& keys() const { return keys_; }
+  // Tells them now of one whose answer may go on for long.
+  void announce(const Request& request, int status);
   // Counts those that show a key. An open route that may take long counts its own.
   [[nodiscard]] Shares& requests() { return requests_; }
   Task<> serve(net::Exchange& exchange, bool secure = false);

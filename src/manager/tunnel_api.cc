@@ -7,11 +7,27 @@
 #include "objects/kruise.h"
 
 namespace sandbar::manager {
+namespace {
+
+Task<Result<>> relay_tunnel(Executor& executor, net::Stream& client, net::Stream& service) {
+  co_await net::relay(executor, client, service);
+  co_return Result<>();
+}
+
+}  // namespace
 
 TunnelApi::TunnelApi(const Context& context, kruise::Directory& directory, Router& router)
-    : context_(context), directory_(directory) {
+    : context_(context), router_(router), directory_(directory) {
   router.add({"GET", "/sandbar/v1/sandboxes/*/ports/*", Access::kKey,
               std::bind_front(&TunnelApi::open, this)});
+}
+
+Task<Result<>> TunnelApi::until_revoked(const Request& request) {
+  for (;;) {
+    co_await sleep_for(context_.executor, kKeyCheckInterval);
+    const auto known = co_await router_.keys().identify(request.head().headers.get("X-API-Key"));
+    if (known.failed_with(Code::kUnauthenticated)) co_return Result<>();
+  }
 }
 
 Task<Reply> TunnelApi::open(Request& request) {
@@ -39,7 +55,10 @@ Task<Reply> TunnelApi::open(Request& request) {
   net::Headers headers;
   headers.add("Upgrade", kProtocol);
   if (const auto client = co_await request.exchange.upgrade(101, std::move(headers))) {
-    co_await net::relay(context_.executor, **client, **service);
+    router_.announce(request, 101);
+    std::ignore =
+        co_await first_of(context_.executor, relay_tunnel(context_.executor, **client, **service),
+                          until_revoked(request));
   }
   co_return net::Response{.status = 0};
 }

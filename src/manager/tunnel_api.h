@@ -11,13 +11,16 @@ class TunnelApi {
   static constexpr std::string_view kProtocol = "sandbar-tcp";
   static constexpr size_t kMostTunnels = 1024;
   static constexpr Duration kDialTime = 10s;
+  static constexpr Duration kKeyCheckInterval = 5s;
 
   TunnelApi(const Context& context, kruise::Directory& directory, Router& router);
 
  private:
   Task<Reply> open(Request& request);
+  Task<Result<>> until_revoked(const Request& request);
 
   Context context_;
+  Router& router_;
   kruise::Directory& directory_;
   Shares tunnels_{kMostTunnels, "tunnels"};
 };

@@ -83,6 +83,8 @@ def test_what_a_model_gets_is_bounded_and_its_mistakes_are_named(server):
         late = await model.use("run_command", **box, command="echo a; sleep 60", timeout_seconds=2)
         assert (late["stdout"], late["timed_out"]) == ("a\n", True)
 
+        part = {"sandbox_id": box["sandbox_id"][:-1]}
+        assert "no sandbox" in await model.refusal("kill_sandbox", **part)
         text = "€" * 30_000
         await model.use("write_file", **box, path="text", content=text)
         first = await model.use("read_file", **box, path="text")
@@ -115,7 +117,11 @@ def test_a_model_touches_other_sandboxes_only_if_allowed(server):
             call.cancel()
             await asyncio.to_thread(wait_until, lambda: not other.commands.list())
 
+        async def offline(model):
+            assert "bare name" in await model.refusal("create_sandbox", template="127.0.0.1:1/a")
+
         with_model(server, refused)
+        with_model(server, offline, "--internet=false")
         with_model(server, cancelled, "--all")
 
 

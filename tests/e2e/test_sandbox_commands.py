@@ -16,7 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import SANDBAR, output, read_line, sandbar, wait_until
+from harness import SANDBAR, Endpoint, output, read_line, sandbar, wait_until
+from pressure import Crowd, head
 
 
 @pytest.fixture
@@ -185,8 +186,10 @@ def test_cp_keeps_a_tree_and_places_it_as_docker_does(cli, sandbox, tmp_path):
     ]:
         cli("cp", f"{box}:{remote}", tmp_path / local)
         assert tree_of(tmp_path / made) == tree_of(source)
-    cli("cp", f"{box}:/tmp/other", tmp_path / "a/link")
-    assert tree_of(tmp_path / "a")[(tmp_path / "link").relative_to(tmp_path)][1] == b"echo ran"
+    sandbox.commands.run(r"cp /tmp/other 'a\nb'; ln -s 'a\nb' link; mkdir run")
+    cli("cp", f"{box}:link", tmp_path / "followed")
+    assert (tmp_path / "followed").read_text() == "echo ran"
+    os.mkfifo(tmp_path / "pipe")
 
     for words, message in [
         ([tmp_path / "none", f"{box}:"], "there is no"),
@@ -197,10 +200,17 @@ def test_cp_keeps_a_tree_and_places_it_as_docker_does(cli, sandbox, tmp_path):
         ([source, f"{box}:/etc"], "-u root"),
         ([f"{box}:/etc/shadow", tmp_path], "-u root"),
         ([source, tmp_path], "ID:PATH"),
+        ([f"{box}:run", source], "cannot replace each other"),
+        ([source / "run", f"{box}:"], "cannot replace each other"),
+        ([f"{box}:/tmp/other", tmp_path / "pipe"], "a link or a device"),
+        ([f"{box}:/tmp/other", source / "link"], "a link or a device"),
+        ([tmp_path / "pipe", f"{box}:"], "no file or folder"),
+        ([f"{box}:run", "-"], "for a stream"),
     ]:
         failed = cli("cp", *words, check=False)
         assert failed.returncode == 1, words
         assert message in failed.stderr, words
+    assert (source / "run").read_text() == "echo ran"
 
 
 FALSE_TAR = """#!/usr/bin/python3
@@ -225,6 +235,8 @@ def test_cp_cannot_be_led_outside_its_target(cli, sandbox, tmp_path):
         sandbox.files.write("/tmp/entries", json.dumps([("d", "5", ""), *entries]))
         return cli("cp", f"{sandbox.sandbox_id}:d", tmp_path / target, check=False).returncode
 
+    sandbox.files.write("/tmp/entries", json.dumps([("d", "2", str(outside))]))
+    assert "a link" in cli("cp", f"{sandbox.sandbox_id}:d", tmp_path / "top", check=False).stderr
     assert copy("a", ("d/../outside/file", "0", "")) == 1
     assert copy("b", (f"{outside}/file", "0", "")) == 1
     assert copy("c", ("d/link", "2", str(outside)), ("d/link/file", "0", "")) == 1
@@ -282,3 +294,32 @@ def test_another_teams_key_gets_no_tunnel(server, name):
         headers = {"X-API-Key": key, "Upgrade": "sandbar-tcp", "Connection": "Upgrade"}
         reply = server.http("GET", f"/sandbar/v1/sandboxes/{box.sandbox_id}/ports/80", headers)
     assert reply.status_code == 404
+
+
+def test_a_tunnel_is_audited_as_it_opens_and_ends_with_its_key(reuse_server, tmp_path):
+    server = reuse_server("--pool=0", "--audit-log", tmp_path / "audit")
+    key = server.http("POST", "/api-keys", json={"name": "k", "teamName": "acme"}).json()
+    box = Endpoint(server.env | {"E2B_API_KEY": key["key"]}).create()
+    box.files.write("serve.py", REVERSER)
+    box.commands.run("python3 serve.py >/dev/null 2>&1 &")
+    wait_until(lambda: box.files.exists("/tmp/up"))
+    route = f"/sandbar/v1/sandboxes/{box.sandbox_id}/ports/7000"
+    with Crowd(server) as crowd:
+        headers = {"X-API-Key": key["key"], "Upgrade": "sandbar-tcp", "Connection": "Upgrade"}
+        tunnel = crowd.send(head(f"GET {route}", headers))
+        assert tunnel.recv(4096).startswith(b"HTTP/1.1 101")
+        wait_until(lambda: f'{route}","status":101' in (tmp_path / "audit").read_text())
+        server.cli("key", "revoke", key["id"])
+        assert tunnel.recv(4096) == b""
+
+
+def test_an_interrupt_ends_the_wait_for_a_silent_server():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        env = {"E2B_API_URL": f"http://127.0.0.1:{silent.getsockname()[1]}", "E2B_API_KEY": "k"}
+        command = ["sh", "-c", 'exec "$0" run -i cat <&-', SANDBAR]
+        with (
+            subprocess.Popen(command, env=env, stderr=subprocess.PIPE) as process,
+            silent.accept()[0],
+        ):
+            process.terminate()
+            assert process.communicate(timeout=30)[1] == b"sandbar: interrupted\n"

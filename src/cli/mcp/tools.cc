@@ -151,11 +151,16 @@ Task<Result<Json>> fork_for_model(RemoteSandbox& sandbox, Duration lifetime) {
 Tools::Tools(ApiClient api, ToolOptions options)
     : api_(std::move(api)), options_(std::move(options)) {
   options_.sandbox.metadata[std::string(kMadeByKey)] = kMadeByValue;
+  if (!options_.sandbox.internet) options_.sandbox.metadata["internet"] = "off";
 }
 
 Task<Result<Json>> Tools::create(JsonView arguments) {
   SandboxOrder order = options_.sandbox;
   order.template_id = arguments["template"].text(order.template_id);
+  // The pull of an image would carry its name out.
+  if (!order.internet && arguments["template"].text().find('/') != std::string_view::npos) {
+    co_return fail(Code::kForbidden, "with no internet, a template is given by its bare name");
+  }
   order.variables = arguments["env"].string_map();
   CO_TRY_ASSIGN(const RemoteSandbox made, co_await RemoteSandbox::create(api_, std::move(order)));
   co_return Json(JsonObject{{"sandbox_id", made.id()}});
@@ -182,7 +187,8 @@ Task<Result<RemoteSandbox>> Tools::find(std::string id) {
   const bool foreign =
       sandbox && !options_.all_sandboxes &&
       !std::ranges::includes(sandbox->view()["metadata"].string_map(), options_.sandbox.metadata);
-  if (!foreign && !sandbox.failed_with(Code::kNotFound)) co_return sandbox;
+  const bool inexact = sandbox ? sandbox->id() != id : sandbox.failed_with(Code::kInvalid);
+  if (!foreign && !inexact && !sandbox.failed_with(Code::kNotFound)) co_return sandbox;
   co_return fail(Code::kNotFound,
                  "there is no sandbox {}; it may have ended. Use list_sandboxes or create_sandbox",
                  quote(id));

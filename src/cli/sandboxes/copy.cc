@@ -36,7 +36,7 @@ struct Location {
   [[nodiscard]] std::string name() const {
     const std::string_view whole = std::string_view(path).substr(0, path.find_last_not_of('/') + 1);
     const std::string_view last = whole.substr(whole.rfind('/') + 1);
-    return std::string(last.empty() || last == ".." ? "." : last);
+    return std::string(last.empty() || last == ".." || whole == "~" ? "." : last);
   }
 };
 
@@ -66,11 +66,14 @@ class Copy {
 
   Task<Result<>> upload(Location source, Location target) {
     std::string name = source.name();
-    std::error_code missing;
-    const Path whole = fs::absolute(source.path + (name == "." ? "/." : ""));
-    const Path from = name == "." ? fs::canonical(whole, missing) : without_slash(whole);
-    const fs::file_status status = fs::symlink_status(from, missing);
+    std::error_code failure;
+    const fs::file_status status = fs::status(source.path, failure);
     if (!fs::exists(status)) co_return fail(Code::kNotFound, "there is no {}", quote(source.path));
+    const Path from = fs::canonical(source.path, failure);
+    if (failure || (!fs::is_directory(status) && !fs::is_regular_file(status))) {
+      co_return fail(Code::kInvalid, "{} is no file or folder: pipe it to `sandbar exec -i`",
+                     quote(source.path));
+    }
 
     Result<Json> folder = co_await stat(target.path);
     if (!folder && !folder.failed_with(Code::kNotFound)) co_return folder.error();
@@ -79,8 +82,12 @@ class Copy {
       name = target.name();
       folder = co_await stat(without_slash(target.path).parent_path() / ".");
       CO_TRY(folder);
+    } else if (const Result<Json> old = co_await stat(Path(target.path) / name);
+               old && is_folder(*old) != fs::is_directory(status)) {
+      co_return fail(Code::kInvalid, "a file and a folder cannot replace each other: {}",
+                     quote(name));
     }
-    ProgramOrder order{.words = {"tar", "-xof", "-"}, .user = user_, .takes_input = true};
+    ProgramOrder order{.words = {"tar", "-xpof", "-"}, .user = user_, .takes_input = true};
     order.workdir = JsonView(*folder)["entry"]["path"].text();
     CO_TRY_ASSIGN(RemoteProgram tar, co_await start_tar(order));
     CO_TRY_ASSIGN(auto ends, stream_to_thread(sandbox_.loop()));
@@ -105,7 +112,8 @@ class Copy {
   Task<Result<>> download(Location source, Location target) {
     CO_TRY_ASSIGN(const Json entry, co_await stat(source.path));
     const std::string name = source.name();
-    const Path path(JsonView(entry)["entry"]["path"].text());
+    const JsonView found = JsonView(entry)["entry"];
+    const Path path = without_slash(found["symlinkTarget"].text(found["path"].text()));
     std::error_code failure;
     Path place = fs::absolute(target.path);
     if (fs::is_directory(place, failure)) {
@@ -118,14 +126,16 @@ class Copy {
     }
     if (failure) co_return from_errno(failure.value(), "copy to " + quote(target.path));
 
-    ProgramOrder order{.words = {"tar", "-cf", "-", "./" + name}, .user = user_};
-    order.workdir = name == "." ? path : without_slash(path).parent_path();
+    const std::string member = name == "." || !path.has_filename() ? "." : path.filename().native();
+    ProgramOrder order{.words = {"tar", "-cf", "-", "./" + member}, .user = user_};
+    order.workdir = member == "." ? path : path.parent_path();
+    order.variables.emplace("TAR_OPTIONS", "--no-unquote");
     CO_TRY_ASSIGN(RemoteProgram tar, co_await start_tar(order));
     CO_TRY_ASSIGN(auto ends, stream_to_thread(sandbox_.loop()));
     Slot<Result<>> unpacked(sandbox_.loop());
     TaskGroup beside;
-    beside.spawn(fill_slot(unpacked,
-                           aside(std::bind_front(unpack_to, place, name), std::move(ends.second))));
+    beside.spawn(fill_slot(
+        unpacked, aside(std::bind_front(unpack_to, place, member), std::move(ends.second))));
     const Result<> packed = co_await follow_tar(tar, ends.first.get());
     ends.first->close_write();
     const Result<> local = co_await unpacked.take();
@@ -186,6 +196,9 @@ Task<Result<>> copy_files(net::Loop& loop, const CopyOptions& options) {
         Code::kInvalid,
         "give one ID:PATH and one local path. Begin a local one that has a colon with ./");
   }
+  if (options.source == "-" || options.target == "-") {
+    co_return fail(Code::kInvalid, "for a stream, use `sandbar exec -i ID tar ...` or `cat`");
+  }
   CO_TRY_ASSIGN(const ApiClient api, ApiClient::from_environment(loop));
   CO_TRY_ASSIGN(RemoteSandbox sandbox,
                 co_await RemoteSandbox::find_running(api, source.id + target.id));
@@ -202,7 +215,8 @@ Command copy_command() {
           "Copy a file or a folder into a sandbox, or out of it",
           {required(flag("source", "PATH or ID:PATH. FOLDER/. is its contents", options->source)),
            required(flag("target", "ID:PATH or PATH", options->target)),
-           flag("-u,--user", "Who reads or owns them in the sandbox", options->user)},
+           flag("-u,--user", "Who reads or owns them in the sandbox", options->user),
+           ignored_switch("-r,--recursive")},
           on_a_loop(copy_files, options)};
 }
 

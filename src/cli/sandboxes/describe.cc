@@ -72,14 +72,16 @@ std::string containers_of(JsonView pod, Time now) {
 
 std::string sandbox_text(JsonView sandbox, JsonView usage, Time now) {
   constexpr int64_t kMib = 1 << 20;
-  std::string text = field_line("Id", sandbox["sandboxID"].text()) +
-                     field_line("Template", sandbox["templateID"].text()) +
-                     field_line("State", sandbox["state"].text()) +
-                     field_line("Started", dated(sandbox["startedAt"], now)) +
-                     field_line("Time left", time_left(sandbox, now)) +
-                     field_line("Then", sandbox["lifecycle"]["onTimeout"].text()) +
-                     field_line("Metadata", pairs_text(sandbox["metadata"], kLongestPairs)) +
-                     field_line("Network", to_json(sandbox["network"].json()));
+  std::string text =
+      field_line("Id", sandbox["sandboxID"].text()) +
+      field_line("Template", sandbox["templateID"].text()) +
+      field_line("State", sandbox["state"].text()) +
+      field_line("Started", dated(sandbox["startedAt"], now)) +
+      field_line("Time left", time_left(sandbox, now)) +
+      field_line("Then", sandbox["lifecycle"]["onTimeout"].text()) +
+      field_line("Metadata", pairs_text(sandbox["metadata"], kLongestPairs)) +
+      field_line("Internet", sandbox["allowInternetAccess"].flag(true) ? "yes" : "no") +
+      field_line("Network", to_json(sandbox["network"].json()));
   if (!usage.present()) return text;
   const auto share = [&](std::string_view used, std::string_view all) {
     return fmt::format("{} of {} MiB", usage[used].integer() / kMib, usage[all].integer() / kMib);

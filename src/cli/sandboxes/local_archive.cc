@@ -58,6 +58,24 @@ Result<std::string> place_of(const char* written, const std::string& name, const
   return place.native();
 }
 
+// libarchive would replace whatever is there, a device or a whole file for a folder included.
+Result<> check_place(const std::string& place, archive_entry* entry, bool is_top) {
+  const mode_t type =
+      archive_entry_hardlink(entry) != nullptr ? AE_IFREG : archive_entry_filetype(entry);
+  // A later copy into that name would follow it.
+  if (is_top && (type == AE_IFLNK || archive_entry_hardlink(entry) != nullptr)) {
+    return fail(Code::kForbidden, "the sandbox sent a link for {}", quote(place));
+  }
+  struct stat old{};
+  if (::lstat(place.c_str(), &old) != 0) return {};
+  if (S_ISDIR(old.st_mode) != (type == AE_IFDIR)) {
+    return fail(Code::kInvalid, "a file and a folder cannot replace each other: {}", quote(place));
+  }
+  if (S_ISDIR(old.st_mode) || S_ISREG(old.st_mode) || (S_ISLNK(old.st_mode) && !is_top)) return {};
+  return fail(Code::kInvalid, "{} is a link or a device: for a stream, use `sandbar exec ID cat`",
+              quote(place));
+}
+
 }  // namespace
 
 Result<> pack_as(const Path& source, const std::string& name, int sink) {
@@ -101,6 +119,7 @@ Result<> unpack_to(const Path& target, const std::string& name, int source) {
     if (status < ARCHIVE_WARN) return failure_of(tar, name);
     TRY_ASSIGN(const std::string place, place_of(archive_entry_pathname(entry), name, target));
     if (!is_copied(entry) || (name == "." && place == target.native())) continue;
+    TRY(check_place(place, entry, place == target.native()));
     archive_entry_set_pathname(entry, place.c_str());
     if (const char* first = archive_entry_hardlink(entry)) {
       TRY_ASSIGN(const std::string linked, place_of(first, name, target));

@@ -9,6 +9,8 @@
 namespace sandbar::cli {
 namespace {
 
+constexpr Duration kTimeOnceWoken = 5min;
+
 struct ForwardOptions {
   std::string id;
   std::vector<std::string> ports;
@@ -29,13 +31,22 @@ Result<PortPair> read_port_pair(std::string_view text) {
   return fail(Code::kInvalid, "{} is none of PORT, LOCAL:PORT and :PORT", quote(text));
 }
 
-Task<> carry_to_sandbox(RemoteSandbox& sandbox, net::StreamPtr client, uint16_t port) {
+Task<Result<ApiClient::Reading>> open_tunnel(RemoteSandbox& sandbox, uint16_t port) {
   net::RequestHead request = request_of(
       "GET",
       fmt::format("/sandbar/v1/sandboxes/{}/ports/{}", net::percent_encode(sandbox.id()), port));
   request.headers.set("Connection", "Upgrade");
   request.headers.set("Upgrade", manager::TunnelApi::kProtocol);
-  const auto tunnel = co_await sandbox.api().open(std::move(request), "", 101);
+  auto tunnel = co_await sandbox.api().open(request, "", 101);
+  if (!tunnel.failed_with(Code::kConflict) || !sandbox.view()["lifecycle"]["autoResume"].flag()) {
+    co_return std::move(tunnel);
+  }
+  CO_TRY(co_await sandbox.connect(kTimeOnceWoken));
+  co_return co_await sandbox.api().open(request, "", 101);
+}
+
+Task<> carry_to_sandbox(RemoteSandbox& sandbox, net::StreamPtr client, uint16_t port) {
+  const auto tunnel = co_await open_tunnel(sandbox, port);
   if (tunnel) {
     co_await net::relay(sandbox.loop(), *client, tunnel->call->upgraded());
   } else {
@@ -60,7 +71,9 @@ Task<Result<>> forward_ports(net::Loop& loop, const ForwardOptions& options) {
   CO_TRY_ASSIGN(Fd caught, catch_stop_signals());
   CO_TRY_ASSIGN(net::AsyncFd signals, net::AsyncFd::adopt(loop, std::move(caught)));
   CO_TRY_ASSIGN(const ApiClient api, ApiClient::from_environment(loop));
-  CO_TRY_ASSIGN(RemoteSandbox sandbox, co_await RemoteSandbox::find_running(api, options.id));
+  CO_TRY_ASSIGN(
+      RemoteSandbox sandbox,
+      co_await unless_interrupted(loop, signals, RemoteSandbox::find_running(api, options.id)));
   TaskGroup listeners;
   std::string report;
   for (const std::string& text : options.ports) {

@@ -47,8 +47,7 @@ Task<Result<RemoteSandbox>> RemoteSandbox::create(ApiClient api, SandboxOrder wa
   const std::string text = to_json(body);
   Result<Json> made = co_await api.call("POST", "/v2/sandboxes", text);
   if (made.failed_with(Code::kNotFound)) {
-    co_return fail(Code::kNotFound,
-                   "{}. `sandbar get sbs` and `sandbar get sbt` show the templates",
+    co_return fail(Code::kNotFound, "{}. An image's name starts with its registry's host",
                    made.error().message);
   }
   CO_TRY(made);
@@ -76,7 +75,7 @@ Task<Result<RemoteSandbox>> RemoteSandbox::find_running(ApiClient api, std::stri
   co_return sandbox;
 }
 
-Task<Result<Json>> RemoteSandbox::ask(std::string action, Json body) {
+Task<Result<Json>> RemoteSandbox::ask(std::string_view action, const Json& body) {
   return api_.call("POST", fmt::format("{}/{}", path_of_sandbox(id()), action), to_json(body));
 }
 
@@ -134,7 +133,7 @@ Flag pairs_flag(std::string names, std::string help, StringMap& pairs, bool from
   return {std::move(names), std::move(help),
           [&pairs, from_environment](std::string_view text) -> Result<> {
             const auto [name, value] = cut(text, '=');
-            if (name.empty() || (name == text && !from_environment)) {
+            if (name.empty() || name.ends_with('!') || (name == text && !from_environment)) {
               return fail(Code::kInvalid, "{} is not NAME=VALUE", quote(text));
             }
             const std::string key(name);

@@ -35,7 +35,7 @@ class RemoteSandbox {
   ApiClient& agent() { return agent_; }
 
   // POSTs to a route below its own, such as "pause".
-  Task<Result<Json>> ask(std::string action, Json body);
+  Task<Result<Json>> ask(std::string_view action, const Json& body);
   // Wakes it if need be, and has it live for at least `time` from now.
   Task<Result<Json>> connect(Duration time);
   Task<Result<Json>> pause(bool files_only);

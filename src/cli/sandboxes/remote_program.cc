@@ -69,8 +69,8 @@ Task<Result<Json>> RemoteProgram::next_event() {
         co_await with_timeout(sandbox_->loop(), kLongestSilence, "read", reading_.call->read());
     if (!piece || piece->empty()) {
       co_return fail(Code::kUnavailable,
-                     "lost the sandbox {0}: it was killed or paused, or its time was up. "
-                     "`sandbar describe {0}` shows it, if it is still there",
+                     "lost the connection to the command. If `sandbar ls` shows {} running, the "
+                     "command may be too; else it was killed or paused, or its time was up",
                      sandbox_->id());
     }
     frames_.feed(*piece);

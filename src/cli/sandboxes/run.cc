@@ -72,15 +72,17 @@ class Attachment {
 
 Task<Result<int>> run_attached(RemoteSandbox& sandbox, const ProgramOrder& order,
                                net::AsyncFd& signals) {
-  Result<RemoteProgram> program = co_await RemoteProgram::start(sandbox, order);
+  Result<RemoteProgram> program =
+      co_await unless_interrupted(sandbox.loop(), signals, RemoteProgram::start(sandbox, order));
   if (!program) {
     const std::string& why = program.error().message;
     if (!program.failed_with(Code::kInvalid) || !why.starts_with("run ")) {
       co_return program.error();
     }
-    CO_TRY(write_all(STDERR_FILENO, fmt::format("sandbar: {}\n", why)));
-    co_return why.ends_with("No such file or directory") ? RemoteProgram::kNoSuchProgram
-                                                         : RemoteProgram::kCannotRun;
+    const bool missing = why.ends_with("No such file or directory");
+    const char* hint = ". A line for a shell goes after `sh -c`, and an image after --template";
+    CO_TRY(write_all(STDERR_FILENO, fmt::format("sandbar: {}{}\n", why, missing ? hint : "")));
+    co_return missing ? RemoteProgram::kNoSuchProgram : RemoteProgram::kCannotRun;
   }
   Attachment attachment(sandbox.loop(), *program);
   co_return co_await attachment.run(order, signals);
@@ -96,17 +98,20 @@ Task<> renew_lease(RemoteSandbox& sandbox) {
 
 Task<Result<int>> run_in_new(ApiClient api, const RunOptions& options, net::AsyncFd& signals) {
   CO_TRY_ASSIGN(RemoteSandbox sandbox,
-                co_await RemoteSandbox::create(std::move(api), options.sandbox));
+                co_await unless_interrupted(api.loop(), signals,
+                                            RemoteSandbox::create(api, options.sandbox)));
   TaskGroup renewal;
   renewal.spawn(renew_lease(sandbox));
   const Result<int> exit_code = co_await run_attached(sandbox, options.program, signals);
-  std::ignore = co_await sandbox.kill();  // Else its lease ends it.
+  std::ignore =
+      co_await unless_interrupted(api.loop(), signals, sandbox.kill());  // Else its lease ends it.
   co_return exit_code;
 }
 
 Task<Result<int>> run_in_present(ApiClient api, const RunOptions& options, net::AsyncFd& signals) {
   CO_TRY_ASSIGN(RemoteSandbox sandbox,
-                co_await RemoteSandbox::find_running(std::move(api), options.id));
+                co_await unless_interrupted(api.loop(), signals,
+                                            RemoteSandbox::find_running(api, options.id)));
   co_return co_await run_attached(sandbox, options.program, signals);
 }
 
@@ -117,6 +122,9 @@ Result<> settle_program(RunOptions& options) {
   }
   if (order.words.empty()) {
     order.words = {"sh", "-c", "command -v bash >/dev/null && exec bash -l; exec sh -l"};
+  }
+  for (const std::string& word : order.words) {
+    if (to_valid_utf8(word) != word) return fail(Code::kInvalid, "{} is not UTF-8", quote(word));
   }
   if (!options.terminal) return {};
   if (order.takes_input && ::isatty(STDIN_FILENO) == 0) {
@@ -150,6 +158,7 @@ Command program_command(std::string name, std::string summary, Runner runner) {
                 flag("-u,--user", "Run it as this user", program.user),
                 flag("-w,--workdir", "Run it in this folder", program.workdir),
                 flag("--timeout", "Kill it after this long, such as 30s", program.timeout)});
+  if (runner == run_in_new) flags.push_back(ignored_switch("--rm"));
   return {
       .name = std::move(name),
       .summary = std::move(summary),
