@@ -146,9 +146,9 @@ class Endpoint:
 class Server(Endpoint):
     """An embedded server with a data folder of its own. Leaving `with` removes all that it made."""
 
-    def __init__(self, *flags, data_dir=None, wrapper=(), program=SANDBAR):
+    def __init__(self, *flags, data_dir=None, wrapper=(), program=None):
         super().__init__({})
-        self.program = program
+        self.program = program or SANDBAR
         self.wrapper = wrapper  # A command that becomes the server, such as prlimit.
         self.flags = flags
         self.folder = Path(tempfile.mkdtemp(prefix="sandbar-e2e-"))
