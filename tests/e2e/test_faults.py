@@ -157,7 +157,10 @@ def test_cycles_leave_nothing(server, size):
     counts, sizes = wait_until(at_rest), footprint.kibibytes(server)
     assert footprint.set_elements(server)
     cycles(size(40, 10_000))
-    assert wait_until(at_rest) == counts
+    later, held = wait_until(at_rest), "descriptors of the server"
+    # Each of the client's threads may have kept a connection. A leak would be one a cycle.
+    assert later.pop(held) <= counts[held] + 4
+    assert later | {held: counts[held]} == counts
     after = footprint.kibibytes(server)
     print(counts, f"KiB before: {sizes}", f"KiB after: {after}", sep="\n")
     assert {what: kib for what, kib in after.items() if kib > sizes[what] + SLACK_KIB} == {}

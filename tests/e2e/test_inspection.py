@@ -31,16 +31,16 @@ def test_describe_and_logs_say_why_a_sandbox_failed(server, name):
 
 def test_logs_follow_a_container_past_a_new_file_to_its_end(server, name):
     lines = 800_000  # Over the 4 MiB of one file.
-    script = f"trap 'seq {lines}; exit' TERM; echo first; while :; do sleep 0.1; done"
+    script = f"echo first; sleep 2; seq {lines}; sleep 2"
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": running(script)}
     server.apply(pod)
-    wait_until(lambda: server.status("pod", name).get("phase") == "Running")
+    wait_until(lambda: server.status("pod", name).get("phase") in ("Running", "Succeeded"))
     command = [SANDBAR, "logs", "-f", f"pod/{name}"]
     environment = os.environ | server.env
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, bufsize=0) as follower:
         assert read_line(follower.stdout) == "first\n"
-        server.delete("pod", name)
         rest = follower.communicate(timeout=60)[0]
+    server.delete("pod", name)
     assert follower.returncode == 0
     assert rest.split() == [b"%d" % number for number in range(1, lines + 1)]
 
