@@ -12,6 +12,12 @@ namespace sandbar::cli {
 
 inline constexpr std::string_view kObjectsPath = "/sandbar/v1/objects";
 
+inline std::string object_path(std::string_view resource, std::string_view ns,
+                               std::string_view name) {
+  return fmt::format("{}/{}/{}/{}", kObjectsPath, resource, net::percent_encode(ns),
+                     net::percent_encode(name));
+}
+
 inline net::RequestHead request_of(std::string method, std::string target) {
   return {.method = std::move(method), .target = std::move(target)};
 }

@@ -25,10 +25,7 @@ struct Target {
   Key key;
   std::string resource = kind->resource();
 
-  [[nodiscard]] std::string path() const {
-    return fmt::format("{}/{}/{}/{}", kObjectsPath, resource, net::percent_encode(key.ns),
-                       net::percent_encode(key.name));
-  }
+  [[nodiscard]] std::string path() const { return object_path(resource, key.ns, key.name); }
 };
 
 // What "KIND [NAME...]" or "KIND/NAME", and the flags, choose.

@@ -60,9 +60,7 @@ class RolloutWatcher {
       : client_(client), kind_(kind), key_(std::move(key)) {}
 
   Task<Result<>> show(bool watch) {
-    const std::string path =
-        fmt::format("{}/{}/{}/{}", kObjectsPath, kind_.resource(), net::percent_encode(key_.ns),
-                    net::percent_encode(key_.name));
+    const std::string path = object_path(kind_.resource(), key_.ns, key_.name);
     CO_TRY_ASSIGN(const Json first, co_await client_.call("GET", path));
     CO_TRY(note(Object(first)));
     if (!watch || last_.state != Rollout::State::kUnderWay) co_return Result<>();

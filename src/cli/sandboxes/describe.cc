@@ -139,18 +139,13 @@ std::string description_of(JsonView all, Time now) {
                                            now));
 }
 
-std::string object_path(const Kind& kind, std::string_view ns, std::string_view name) {
-  return fmt::format("{}/{}/{}/{}", kObjectsPath, kind.resource(), net::percent_encode(ns),
-                     net::percent_encode(name));
-}
-
 // What cannot be had is left out.
 Task<> add_object(ApiClient& api, Object object, Json& all) {
   place(all, {"object"}) = object.json();
   if (object["kind"].text() == "Pod") place(all, {"pod"}) = object.json();
   if (object["kind"].text() == "Sandbox") {
     const auto pod =
-        co_await api.call("GET", object_path(kinds::pod(), object.ns(), object.name()));
+        co_await api.call("GET", object_path(kinds::pod().resource(), object.ns(), object.name()));
     if (pod) place(all, {"pod"}) = *pod;
   }
   const auto events = co_await api.call("GET", fmt::format("{}/{}", kEventsPath, object.uid()));
@@ -198,7 +193,8 @@ Task<Result<>> describe(net::Loop& loop, const DescribeOptions& options) {
   Json all;
   if (!name.empty()) {
     CO_TRY(kind);
-    CO_TRY_ASSIGN(Json object, co_await api.call("GET", object_path(**kind, options.ns, name)));
+    CO_TRY_ASSIGN(Json object,
+                  co_await api.call("GET", object_path((*kind)->resource(), options.ns, name)));
     co_await add_object(api, Object(std::move(object)), all);
   } else if (kind) {
     co_return fail(Code::kInvalid, "give a name too: `sandbar get {}` shows them", first);
