@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from batch_objects import POOL, batch, pool, wait_for, wait_for_delivery
-from measure import WARM_UP_ROUNDS, Target, percentile, positive
+from report import WARM_UP_ROUNDS, Target, percentile, positive, verdict
 from sandbar_client import API_KEY, PATIENCE, serving
 
 OBJECTS = "/sandbar/v1/objects"
@@ -84,8 +84,7 @@ def main() -> int:
         targets = measure(sizes, options.samples, options.pools, options.events)
     else:
         targets = [t for size in options.sizes or [1000] for t in embedded(size, options.samples)]
-    print("", *targets, sep="\n")
-    return 0 if all(target.met for target in targets) else 1
+    return verdict(targets)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import Any
 from audit_log import AuditLog
 from batch_objects import POOL, PREFIX, batch, pool, wait_for, wait_for_delivery
 from kube_api import KubeApi
-from measure import WARM_UP_ROUNDS, Target
+from report import WARM_UP_ROUNDS, Target
 from sandbar_client import BIN, PATIENCE
 
 # The controller keeps to the first, so that bare writes in the second set nothing off.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from e2b import Template, wait_for_port
 
-from measure import Target, positive
+from report import Target, positive
 from sandbar_client import API_KEY, serving
 
 

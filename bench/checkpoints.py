@@ -14,7 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from measure import POOLED, UNPOOLED, Target, create_and_run, positive
+from measure import POOLED, UNPOOLED, create_and_run
+from report import Target, positive
 from sandbar_client import BIN, Client, Sandbox, serving
 from stopwatch import Stopwatch
 

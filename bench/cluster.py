@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from audit_log import AuditLog
 from kube_api import KubeApi
-from measure import WARM_UP_ROUNDS, Target, mebibytes, percentile, positive
+from report import WARM_UP_ROUNDS, Target, mebibytes, percentile, positive, verdict
 from role_pods import ROLES, process_of, ready_pods
 from sandbar_client import PATIENCE, Client
 
@@ -191,8 +191,7 @@ def main() -> int:
             targets += claim_writes(api, count)
     if options.only in (None, "idle"):
         targets += idle(api, options.idle)
-    print("", *targets, sep="\n")
-    return 0 if all(target.met for target in targets) else 1
+    return verdict(targets)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from measure import POOL, POOLED, WARM_UP_ROUNDS, Target, percentile, positive
+from measure import POOL, POOLED
+from report import WARM_UP_ROUNDS, Target, percentile, positive, verdict
 from sandbar_client import Client, serving
 
 FLOOR = "No rules"
@@ -59,8 +60,7 @@ def main() -> int:
         Target(f"{name}, over none", max(0, statistics.median(taken) - floor), 1, "ms")
         for name, taken in samples.items()
     ]
-    print("", *targets, sep="\n")
-    return 0 if all(target.met for target in targets) else 1
+    return verdict(targets)
 
 
 if __name__ == "__main__":

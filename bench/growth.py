@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from growth_cases import CASES, Case, Site
-from measure import Target, positive
+from report import Target, positive, verdict
 from sandbar_client import Client, serving
 
 QUIET_SECONDS = 0.1
@@ -62,8 +62,7 @@ def main() -> int:
             print(f"{case.name:<42}", *cells, flush=True)
             steepest = max(after / before for before, after in pairwise(costs))
             targets.append(Target(case.name, steepest, 15, "x"))
-    print("", *targets, sep="\n")
-    return 0 if all(target.met for target in targets) else 1
+    return verdict(targets)
 
 
 if __name__ == "__main__":

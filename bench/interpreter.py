@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import Target, positive
+from report import Target, positive
 from sandbar_client import PATIENCE, Client, Server, serving
 
 TEMPLATE = "code-interpreter-v1"

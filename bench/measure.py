@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import math
 import os
 import platform
 import random
@@ -12,47 +11,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from baselines import COMMAND, Baselines, expect_x
+from report import WARM_UP_ROUNDS, Target, mebibytes, percentile, positive, verdict
 from sandbar_client import Client, Sandbox, Server, serving
 
 POOL = 4
 POOLED, UNPOOLED = "base", "no-pool"
-WARM_UP_ROUNDS = 3
 SETTLE_SECONDS = 5
 IDLE_SECONDS = 10
 GIB = 1 << 30
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    value: float
-    limit: float
-    unit: str
-
-    @property
-    def met(self) -> bool:
-        return 0 <= self.value <= self.limit
-
-    def __str__(self) -> str:
-        verdict = "met" if self.met else "MISSED"
-        if self.value < 0:
-            verdict = "UNKNOWN: other work freed memory meanwhile"
-        limit = f"at most {self.limit:g}"
-        return f"{self.name:<42}{self.value:>8.2f} {self.unit:<5}{limit:<13}{verdict}"
-
-
-def mebibytes(proc_text: str, field: str) -> float:
-    """One field of a file such as /proc/meminfo."""
-    (kibibytes,) = re.findall(rf"^{field}:\s+(\d+) kB$", proc_text, re.MULTILINE)
-    return int(kibibytes) / 1024
-
-
-def percentile(samples: list[float], share: float) -> float:
-    return sorted(samples)[math.ceil(share * len(samples)) - 1]
 
 
 def create_and_run(client: Client, template: str) -> tuple[Sandbox, float]:
@@ -169,12 +138,6 @@ def transfer_memory(server: Server, client: Client) -> list[Target]:
     return targets
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--only", choices=["start", "idle", "transfer"], help="run one part")
@@ -203,8 +166,7 @@ def main() -> int:
             targets += idle_memory(server, client, options.sandboxes)
         if options.only in (None, "transfer"):
             targets += transfer_memory(server, client)
-    print("", *targets, sep="\n")
-    return 0 if all(target.met for target in targets) else 1
+    return verdict(targets)
 
 
 if __name__ == "__main__":

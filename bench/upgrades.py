@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import Target, positive
+from report import Target, positive
 from sandbar_client import Client, Sandbox, Server, serving
 
 TEMPLATE = "upgraded"

@@ -18,7 +18,7 @@ from typing import Any
 from audit_log import AuditLog
 from cluster import install, wait_for, wait_for_quiet
 from kube_api import KubeApi
-from measure import WARM_UP_ROUNDS, Target, percentile, positive
+from report import WARM_UP_ROUNDS, Target, percentile, positive, verdict
 
 GROUP = "extensions.agents.x-k8s.io"
 CLAIMS, POOLS, TEMPLATES = (f"sandbox{s}.{GROUP}" for s in ["claims", "warmpools", "templates"])
@@ -157,8 +157,7 @@ def main() -> int:
     api = KubeApi()
     print(f"\n{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
     targets = claims(api, options.samples) + fill(api, options.pool)
-    print("", *targets, sep="\n")
-    return 0 if all(target.met for target in targets) else 1
+    return verdict(targets)
 
 
 if __name__ == "__main__":
