@@ -1,7 +1,6 @@
 """Times a rebuild with nothing changed, through the Python SDK, beside the same build uncached."""
 
 import argparse
-import os
 import statistics
 import sys
 import tempfile
@@ -23,8 +22,7 @@ def main() -> int:
         tempfile.TemporaryDirectory(prefix="sandbar-bench-") as folder,
         serving(Path(folder, "data"), 0) as server,
     ):
-        for name in ("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"):
-            os.environ[name] = f"http://127.0.0.1:{server.port}"
+        server.point_sdk_here()
         Path(folder, "site").mkdir()
         for number in range(100):
             Path(folder, f"site/{number}.html").write_text(str(number) * 1000)

@@ -14,9 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from measure import POOLED, UNPOOLED, create_and_run
 from report import Target, positive
-from sandbar_client import BIN, Client, Sandbox, serving
+from sandbar_client import BIN, POOLED, UNPOOLED, Client, Sandbox, serving
 from stopwatch import Stopwatch
 
 HOLD_MEMORY = (
@@ -82,7 +81,7 @@ def files(client: Client, samples: Samples, rounds: int, folder: Path) -> list[T
     for _ in range(rounds):
         for name, template in {"Cold start": UNPOOLED, "Start of a clone": saved}.items():
             with samples.timing(name):
-                sandbox = create_and_run(client, template)[0]
+                sandbox = client.create_and_run(template)[0]
             client.kill(sandbox)
     empty, full = (samples[f"Filesystem checkpoint, {size} MiB changed"] for size in (0, 100))
     return [

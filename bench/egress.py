@@ -13,9 +13,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from measure import POOL, POOLED
 from report import WARM_UP_ROUNDS, Target, percentile, positive, verdict
-from sandbar_client import Client, serving
+from sandbar_client import POOL, POOLED, Client, serving
 
 FLOOR = "No rules"
 ALLOWED = [f"203.0.113.{2 * n}" for n in range(25)] + [f"*.site{n}.test" for n in range(25)]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from batch_objects import manifest, wait_for
-from measure import agents
+from processes import agents
 from sandbar_client import API_KEY, PATIENCE, Client, Sandbox, Server
 
 OBJECTS = "/sandbar/v1/objects"

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import socket
 import struct
 import subprocess
@@ -16,6 +17,14 @@ BIN = Path(__file__).resolve().parents[1] / "build/bin"
 API_KEY = "e2b_" + "0" * 40
 PATIENCE = 120
 BLOCK = 1 << 20
+POOL = 4
+POOLED, UNPOOLED = "base", "no-pool"
+COMMAND = ["/bin/bash", "-l", "-c", "echo x"]
+
+
+def expect_x(who: str, output: str) -> None:
+    if output != "x\n":
+        raise RuntimeError(f"{who} printed {output!r}")
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,26 @@ class Client:
         data = (frame.get("event", {}).get("data", {}) for frame in connect_frames(stream))
         return first_output, b"".join(base64.b64decode(d.get("stdout", "")) for d in data).decode()
 
+    def time_command(self, sandbox: Sandbox) -> float:
+        """Gives the perf_counter() at the first output of COMMAND."""
+        first_output, output = self.run(sandbox, COMMAND)
+        expect_x("Sandbar", output)
+        return first_output
+
+    def create_and_run(self, template: str) -> tuple[Sandbox, float]:
+        """Also gives the seconds from the create request to the first output of COMMAND."""
+        start = time.perf_counter()
+        sandbox = self.create(template)
+        return sandbox, self.time_command(sandbox) - start
+
+    def install(self, sandbox: Sandbox, program: Path) -> str:
+        """Copies a program into the sandbox, and gives its path there."""
+        path = f"/tmp/{program.name}"
+        line = f"POST /files?path={path}"
+        self.to_agent(sandbox, line, "application/octet-stream", program.read_bytes())
+        self.run(sandbox, ["/bin/chmod", "-v", "+x", path])
+        return path
+
     def run_code(self, sandbox: Sandbox, code: str) -> tuple[float, list[bytes]]:
         """Gives the perf_counter() at the interpreter's first result, and all of its lines."""
         body = json.dumps({"code": code}).encode()
@@ -79,7 +108,13 @@ class Client:
 
     def download(self, sandbox: Sandbox, path: str) -> int:
         """Gives the file's size."""
-        return sum(map(len, self._request(f"GET /files?path={path}", sandbox.agent_headers, 0, [])))
+        size = int(
+            self._ask(f"GET /files?path={path}", sandbox.agent_headers, 0, [])[b"content-length"]
+        )
+        room, left = memoryview(bytearray(BLOCK)), size
+        while left > 0 and (count := self.input.readinto1(room[:left])):
+            left -= count
+        return size - left
 
     def to_agent(self, sandbox: Sandbox, line: str, content_type: str, body: bytes) -> bytes:
         headers = sandbox.agent_headers + f"Content-Type: {content_type}\r\n"
@@ -92,6 +127,10 @@ class Client:
     def _request(
         self, line: str, headers: str, size: int, body: Iterable[bytes]
     ) -> Iterator[bytes]:
+        return self._body(self._ask(line, headers, size, body))
+
+    def _ask(self, line: str, headers: str, size: int, body: Iterable[bytes]) -> dict[bytes, bytes]:
+        """Gives the fields of a successful response."""
         head = f"{line} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {size}\r\n\r\n"
         blocks = iter(body)
         self.socket.sendall(head.encode() + next(blocks, b""))
@@ -103,13 +142,14 @@ class Client:
         while field := self.input.readline().strip():
             name, _, value = field.partition(b": ")
             fields[name.lower()] = value
-        if b"transfer-encoding" in fields:
-            pieces = self._chunks()
-        else:
-            pieces = self._exactly(int(fields.get(b"content-length", 0)))
         if not status.startswith(b"HTTP/1.1 2"):
-            raise RuntimeError(f"{line}: {status!r} {b''.join(pieces)!r}")
-        return pieces
+            raise RuntimeError(f"{line}: {status!r} {b''.join(self._body(fields))!r}")
+        return fields
+
+    def _body(self, fields: dict[bytes, bytes]) -> Iterator[bytes]:
+        if b"transfer-encoding" in fields:
+            return self._chunks()
+        return self._exactly(int(fields.get(b"content-length", 0)))
 
     def _chunks(self) -> Iterator[bytes]:
         while size := int(self.input.readline(), 16):
@@ -133,11 +173,29 @@ def connect_frames(stream: bytes) -> Iterator[Any]:
         stream = stream[end:]
 
 
-@dataclass(frozen=True)
 class Server:
-    pid: int
-    port: int
-    data_dir: Path
+    """`sandbar serve`. It is ready once this is made."""
+
+    def __init__(self, data_dir: Path, flags: list[str]) -> None:
+        self.data_dir, self.flags = data_dir, flags
+        self.start()
+
+    def start(self) -> None:
+        command = [str(BIN / "sandbar"), "serve", "--data-dir", str(self.data_dir), *self.flags]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        url = next((line for line in self.process.stdout or [] if "E2B_API_URL" in line), None)
+        if url is None:
+            raise RuntimeError("the server ended before it was ready")
+        self.pid, self.port = self.process.pid, int(url.rpartition(":")[2])
+
+    def stop(self) -> None:
+        """Its sandboxes run on."""
+        self.process.terminate()
+        self.process.wait(PATIENCE)
+
+    def point_sdk_here(self) -> None:
+        for name in ("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"):
+            os.environ[name] = f"http://127.0.0.1:{self.port}"
 
     def cli(self, *args: str, stdin: str = "") -> str:
         env = {"E2B_API_URL": f"http://127.0.0.1:{self.port}", "E2B_API_KEY": API_KEY}
@@ -169,16 +227,13 @@ class Server:
 def serving(data_dir: Path, pool: int, *more_flags: str) -> Iterator[Server]:
     """On leaving, removes all that the server made."""
     flags = ["--listen", "127.0.0.1:0", "--api-key", API_KEY, "--pool", str(pool)]
-    command = [str(BIN / "sandbar"), "serve", "--data-dir", str(data_dir), "--log-level", "warn"]
-    process = subprocess.Popen([*command, *flags, *more_flags], stdout=subprocess.PIPE, text=True)
+    server = None
     try:
-        url = next((line for line in process.stdout or [] if "E2B_API_URL" in line), None)
-        if url is None:
-            raise RuntimeError("the server ended before it was ready")
-        yield Server(process.pid, int(url.rpartition(":")[2]), data_dir)
+        server = Server(data_dir, [*flags, "--log-level", "warn", *more_flags])
+        yield server
     finally:
-        process.terminate()
-        process.wait(PATIENCE)
+        if server:
+            server.stop()
         if data_dir.exists():
             reset = [str(BIN / "sandbar"), "reset", "--data-dir", str(data_dir)]
             subprocess.run(reset, check=True, stdout=subprocess.DEVNULL)
