@@ -10,7 +10,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 set(SANDBAR_SANITIZERS "" CACHE STRING "What -fsanitize is given. The agent is then not static")
 if(SANDBAR_SANITIZERS)
   add_compile_options(-fsanitize=${SANDBAR_SANITIZERS} -fno-sanitize-recover=all -g1
-                      -fdebug-compilation-dir=. -D_GLIBCXX_ASSERTIONS)
+                      -fdebug-compilation-dir=. -D_GLIBCXX_ASSERTIONS -DSANDBAR_SANITIZED)
   add_link_options(-fsanitize=${SANDBAR_SANITIZERS})
 endif()
 if(SANDBAR_SANITIZERS MATCHES address)

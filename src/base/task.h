@@ -1,22 +1,29 @@
 #pragma once
 
 #include <coroutine>
+#include <cstddef>
 #include <exception>
 #include <optional>
-#include <unordered_set>
 #include <utility>
 
 namespace sandbar {
 
+// Keeps the memory of some ended coroutines for the next ones of their size. One request nests
+// more of them than malloc keeps at hand.
+struct RecycledFrame {
+  static void* operator new(size_t bytes);  // NOLINT(misc-new-delete-overloads, cert-dcl54-cpp)
+  static void operator delete(void* frame, size_t bytes);
+};
+
 template <class T>
-struct TaskValue {
+struct TaskValue : RecycledFrame {
   std::optional<T> value;
   void return_value(T result) { value.emplace(std::move(result)); }
   T take() { return std::move(*value); }  // NOLINT(bugprone-unchecked-optional-access)
 };
 
 template <>
-struct TaskValue<void> {
+struct TaskValue<void> : RecycledFrame {
   void return_void() {}
   void take() {}
 };
@@ -90,13 +97,15 @@ class TaskGroup {
   // Runs `task` up to its first suspension before returning.
   void spawn(Task<> task);
   void cancel();
-  [[nodiscard]] size_t size() const { return running_.size(); }
+  [[nodiscard]] size_t size() const { return size_; }
 
  private:
   struct Root;
+  struct Member;
   Root run(Task<> task);
 
-  std::unordered_set<void*> running_;
+  Member* latest_ = nullptr;
+  size_t size_ = 0;
 };
 
 }  // namespace sandbar

@@ -119,9 +119,6 @@ int run_command_line(std::vector<std::string> words) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc > 1 && std::string_view(argv[1]) == "launcher") {
-      return sandbar::node::launcher_main(argc, argv);
-    }
     if (argc > 1 && std::string_view(argv[1]) == "uplink") return sandbar::node::uplink_main();
     return sandbar::cli::run_command_line({argv + 1, argv + argc});
   } catch (const std::exception& error) {

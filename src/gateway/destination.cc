@@ -33,7 +33,9 @@ Result<Destination> checked_destination(std::string_view id, std::string_view po
 }
 
 std::optional<Result<Destination>> from_host(const net::RequestHead& request) {
-  const std::string host = to_lower(request.headers.get("Host"));
+  const std::string_view given = request.headers.get("Host");
+  if (given.empty() || !is_digit(given.front())) return std::nullopt;
+  const std::string host = to_lower(given);
   const auto [label, domain] = cut(host, '.');
   const auto [port, id] = cut(label, '-');
   if (domain.empty() || port.empty() || !std::ranges::all_of(port, is_digit) ||

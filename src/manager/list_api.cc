@@ -9,6 +9,7 @@
 #include "objects/image_pulls.h"
 #include "objects/kruise.h"
 #include "objects/kruise_pause.h"
+#include "objects/sharing.h"
 
 namespace sandbar::manager {
 namespace {
@@ -19,8 +20,18 @@ struct SandboxPage {
   bool has_next = false;
 };
 
-SandboxPage page_among(const std::multimap<Position, ObjectPtr>& all, const ListQuery& query,
-                       const Request& request, Time now) {
+ListApi::Entry entry_of(ObjectPtr sandbox) {
+  ListApi::Entry entry{.ns = std::string(sandbox->ns())};
+  if (kruise::is_alive(*sandbox, Time::min()) && !kruise::is_paused(*sandbox) &&
+      !is_internal(*sandbox)) {
+    entry.runs_until = time_of(sandbox->spec()["shutdownTime"]).value_or(Time::max());
+  }
+  entry.sandbox = std::move(sandbox);
+  return entry;
+}
+
+SandboxPage page_among(const ListApi::Ordered& all, const ListQuery& query, const Request& request,
+                       Time now) {
   const auto is_listed = [&](const Object& sandbox) {
     return is_askers(sandbox, request) && kruise::is_alive(sandbox, now) &&
            matches(sandbox, query, request.manner);
@@ -28,9 +39,9 @@ SandboxPage page_among(const std::multimap<Position, ObjectPtr>& all, const List
   SandboxPage page;
   const auto fill = [&](auto entry, const auto& end) {
     for (; entry != end && !page.has_next; ++entry) {
-      if (!is_listed(*entry->second)) continue;
+      if (!is_listed(*entry->second.sandbox)) continue;
       page.has_next = page.sandboxes.size() == query.limit;
-      if (!page.has_next) page.sandboxes.push_back(entry->second);
+      if (!page.has_next) page.sandboxes.push_back(entry->second.sandbox);
     }
   };
   if (query.newest_first) {
@@ -39,8 +50,13 @@ SandboxPage page_among(const std::multimap<Position, ObjectPtr>& all, const List
   } else {
     fill(query.after ? all.upper_bound(*query.after) : all.begin(), all.end());
   }
-  const auto is_counted = [&](const auto& entry) {
-    return !kruise::is_paused(*entry.second) && is_listed(*entry.second);
+  const Principal& asker = request.principal;
+  const bool unfiltered = query.running && query.template_id.empty() && !query.started_after &&
+                          query.metadata.empty() && (asker.admin || request.manner == Manner::kE2b);
+  const auto is_counted = [&](const auto& placed) {
+    const ListApi::Entry& entry = placed.second;
+    return now < entry.runs_until && (asker.admin || entry.ns == asker.team) &&
+           (unfiltered || is_listed(*entry.sandbox));
   };
   page.running = query.counted ? *query.counted : std::ranges::count_if(all, is_counted);
   return page;
@@ -65,11 +81,12 @@ void ListApi::sandbox_changed(const ObjectPtr& before, const ObjectPtr& after) {
   if (before && !kruise::is_pooled(*before)) {
     // A copy of a manifest shares its position.
     const auto [first, last] = cached_.equal_range(position_of(*before));
-    const auto own = std::find_if(
-        first, last, [&](const auto& entry) { return entry.second->uid() == before->uid(); });
+    const auto own = std::find_if(first, last, [&](const auto& entry) {
+      return entry.second.sandbox->uid() == before->uid();
+    });
     if (own != last) cached_.erase(own);
   }
-  if (after && !kruise::is_pooled(*after)) cached_.emplace(position_of(*after), after);
+  if (after && !kruise::is_pooled(*after)) cached_.emplace(position_of(*after), entry_of(after));
 }
 
 Task<Reply> ListApi::list(bool v2, Request& request) {
@@ -88,7 +105,7 @@ Task<Reply> ListApi::list(bool v2, Request& request) {
   if (ask_store) {
     const std::string ns = request.principal.admin ? "" : request.principal.team;
     const std::vector<ObjectPtr> all = co_await directory_.list(ns);
-    for (const ObjectPtr& sandbox : all) stored.emplace(position_of(*sandbox), sandbox);
+    for (const ObjectPtr& sandbox : all) stored.emplace(position_of(*sandbox), entry_of(sandbox));
   }
   const SandboxPage page =
       page_among(ask_store ? stored : cached_, query, request, executor_.now());

@@ -16,9 +16,15 @@ class ListApi {
   ListApi(const Context& context, const Options& options, kruise::Directory& directory,
           Router& router);
 
- private:
-  using Ordered = std::multimap<Position, ObjectPtr>;
+  // With what it takes to count the sandbox without reading it.
+  struct Entry {
+    ObjectPtr sandbox;
+    std::string ns;
+    Time runs_until = Time::min();
+  };
+  using Ordered = std::multimap<Position, Entry>;
 
+ private:
   Task<Reply> list(bool v2, Request& request);
   void sandbox_changed(const ObjectPtr& before, const ObjectPtr& after);
 

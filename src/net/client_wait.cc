@@ -10,13 +10,19 @@ bool WaitingRoom::dismiss_one() {
 
 Task<Result<>> ClientWait::run(std::string_view attempt, std::optional<Duration> limit,
                                Task<Result<>> task) {
+  if (task.await_ready()) co_return task.await_resume();
+  co_return co_await wait_in_room(attempt, limit, std::move(task));
+}
+
+Task<Result<>> ClientWait::wait_in_room(std::string_view attempt, std::optional<Duration> limit,
+                                        Task<Result<>> begun) {
   WaitingRoom& room = guest_.room;
   Subscription timer;
   TaskGroup group;
-  group.spawn(fill_slot(outcome_, leave_after(std::move(task))));
-  if (group.size() > 0 && guest_.dismissed) {
+  group.spawn(fill_slot(outcome_, leave_after(std::move(begun))));
+  if (guest_.dismissed) {
     dismiss();
-  } else if (group.size() > 0) {
+  } else {
     since_ = room.executor_.now();
     among_waits_ = room.waits_.insert(room.waits_.end(), this);
     hold(std::exchange(bytes_, 0));
@@ -29,10 +35,15 @@ Task<Result<>> ClientWait::run(std::string_view attempt, std::optional<Duration>
 }
 
 // At once, and not when run() wakes: a client that has just been heard must not be dismissed.
-Task<Result<>> ClientWait::leave_after(Task<Result<>> task) {
-  Result<> outcome = co_await task;
+Task<Result<>> ClientWait::leave_after(Task<Result<>> begun) {
+  struct Rest : std::suspend_always {
+    void await_suspend(std::coroutine_handle<> waiter) const { task->await_suspend(waiter); }
+    Task<Result<>>* task;
+  };
+  Rest rest{{}, &begun};
+  co_await rest;
   leave();
-  co_return outcome;
+  co_return begun.await_resume();
 }
 
 void ClientWait::hold(size_t bytes) {

@@ -58,7 +58,9 @@ class ClientWait {
   friend class WaitingRoom;
   using Place = std::optional<std::list<ClientWait*>::iterator>;
 
-  Task<Result<>> leave_after(Task<Result<>> task);
+  Task<Result<>> wait_in_room(std::string_view attempt, std::optional<Duration> limit,
+                              Task<Result<>> begun);
+  Task<Result<>> leave_after(Task<Result<>> begun);
   void dismiss();
   void leave();
 

@@ -3,38 +3,48 @@
 namespace sandbar::net {
 
 ConnectionPool::Visit::Visit(ConnectionPool& pool, std::string peer, uint16_t port)
-    : pool_(pool), peer_(std::move(peer)), port_(port) {
-  ++pool_.peers_[peer_].visits;
+    : pool_(pool), peer_(pool.peers_.try_emplace(std::move(peer)).first), port_(port) {
+  ++peer_->second.visits;
 }
 
 ConnectionPool::Visit::~Visit() {
-  --pool_.peers_[peer_].visits;
+  --peer_->second.visits;
   pool_.trim(peer_);
 }
 
-StreamPtr ConnectionPool::Visit::take(Duration max_age) {
-  std::list<Idle>& idle = pool_.peers_[peer_].idle;
+StreamPtr ConnectionPool::Visit::take_if(const std::function<bool(Idle&)>& is_fit) {
+  std::list<Idle>& idle = peer_->second.idle;
   StreamPtr stream;
   for (auto entry = idle.begin(); entry != idle.end() && !stream;) {
     if (entry->port != port_) {
       ++entry;
       continue;
     }
-    // Watching afresh reads at once, which finds a close that the loop has not yet reported.
-    if (entry->watcher.size() > 0 && pool_.executor_.now() - entry->since <= max_age) {
-      entry->watcher.cancel();
-      entry->watcher.spawn(pool_.watch(peer_, *entry));
-      if (entry->watcher.size() > 0) stream = std::move(entry->stream);
-    }
+    const bool silent = entry->watcher.size() > 0;
+    entry->watcher.cancel();
+    if (silent && is_fit(*entry)) stream = std::move(entry->stream);
     entry = idle.erase(entry);
     --pool_.idle_count_;
   }
   return stream;
 }
 
+StreamPtr ConnectionPool::Visit::take_any() {
+  return take_if([](Idle& /*idle*/) { return true; });
+}
+
+StreamPtr ConnectionPool::Visit::take(Duration max_age) {
+  return take_if([this, max_age](Idle& idle) {
+    // A read finds a close that the loop has not yet reported.
+    char byte = 0;
+    return pool_.executor_.now() - idle.since <= max_age &&
+           !idle.stream->read(std::span(&byte, 1)).await_ready();
+  });
+}
+
 void ConnectionPool::Visit::keep(StreamPtr stream) {
   if (pool_.idle_count_ >= pool_.limits_.idle_in_all) return;
-  Idle& idle = pool_.peers_[peer_].idle.emplace_front();
+  Idle& idle = peer_->second.idle.emplace_front();
   ++pool_.idle_count_;
   idle.port = port_;
   idle.since = pool_.executor_.now();
@@ -43,25 +53,24 @@ void ConnectionPool::Visit::keep(StreamPtr stream) {
   idle.watcher.spawn(pool_.watch(peer_, idle));
 }
 
-void ConnectionPool::remove_after(Duration delay, const std::string& peer, Idle& idle) {
+void ConnectionPool::remove_after(Duration delay, Peers::iterator peer, Idle& idle) {
   idle.removal = executor_.call_after(delay, [this, peer, &idle] {
     idle_count_ -=
-        peers_[peer].idle.remove_if([&idle](const Idle& other) { return &other == &idle; });
+        peer->second.idle.remove_if([&idle](const Idle& other) { return &other == &idle; });
     trim(peer);
   });
 }
 
-Task<> ConnectionPool::watch(std::string peer, Idle& idle) {
-  char byte = 0;
-  (void)co_await idle.stream->read(std::span(&byte, 1));
+Task<> ConnectionPool::watch(Peers::iterator peer, Idle& idle) {
+  co_await idle.stream->stirred();
   remove_after(0s, peer, idle);  // Later, since a task cannot destroy itself.
 }
 
-void ConnectionPool::trim(const std::string& name) {
-  Peer& peer = peers_[name];
+void ConnectionPool::trim(Peers::iterator entry) {
+  Peer& peer = entry->second;
   const size_t limit = peer.visits > 0 ? limits_.idle_per_busy_peer : 1;
   for (; peer.idle.size() > limit; --idle_count_) peer.idle.pop_back();
-  if (peer.visits == 0 && peer.idle.empty()) peers_.erase(name);
+  if (peer.visits == 0 && peer.idle.empty()) peers_.erase(entry);
 }
 
 }  // namespace sandbar::net

@@ -2,14 +2,11 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
-
-#include "base/async.h"
 
 namespace sandbar::net {
 
@@ -25,8 +22,16 @@ bool FdStream::must_yield() {
 }
 
 std::optional<Result<size_t>> FdStream::try_read(std::span<char> buffer) {
-  if (must_yield()) return std::nullopt;
-  const ssize_t count = TEMP_FAILURE_RETRY(::read(fd_.get(), buffer.data(), buffer.size()));
+  ssize_t count = -1;
+  if (is_socket_) {
+    count = ::recv(fd_.get(), buffer.data(), buffer.size(), 0);
+    is_socket_ = count >= 0 || errno != ENOTSOCK;
+  }
+  if (!is_socket_) count = TEMP_FAILURE_RETRY(::read(fd_.get(), buffer.data(), buffer.size()));
+  // A terminal gives one line at a time, so only of a socket does a short read tell this.
+  if (count < 0 ? errno == EAGAIN : is_socket_ && count > 0 && count < std::ssize(buffer)) {
+    fd_.note_drained();
+  }
   if (count >= 0) return static_cast<size_t>(count);
   if (errno == EAGAIN) return std::nullopt;
   if (errno == EIO) return size_t{0};  // How a terminal says that its other side has closed.
@@ -34,6 +39,7 @@ std::optional<Result<size_t>> FdStream::try_read(std::span<char> buffer) {
 }
 
 Task<Result<size_t>> FdStream::read(std::span<char> buffer) {
+  if (!fd_.is_drained() && must_yield()) co_await fd_.readable();
   while (true) {
     if (auto count = try_read(buffer)) co_return std::move(*count);
     co_await fd_.readable();
@@ -41,14 +47,22 @@ Task<Result<size_t>> FdStream::read(std::span<char> buffer) {
 }
 
 Task<Result<size_t>> FdStream::fill(Buffer& buffer) {
-  while (true) {
+  for (bool wait = fd_.is_drained() || must_yield();; wait = true) {
+    if (wait) {
+      buffer.release();
+      calls_ = 0;
+      co_await fd_.readable();
+    }
     if (auto count = try_read(buffer.space())) {
       if (*count) buffer.commit(**count);
       co_return std::move(*count);
     }
-    buffer.release();
-    co_await fd_.readable();
   }
+}
+
+Task<> FdStream::stirred() {
+  if (fd_.is_drained()) co_await fd_.readable();
+  co_await Stream::stirred();
 }
 
 Task<Result<>> FdStream::write(std::string_view bytes) {
@@ -88,17 +102,6 @@ void FdStream::close_write() {
   if (::shutdown(fd_.get(), SHUT_WR) == 0 || errno != ENOTSOCK) return;
   // A pipe has no half-close, so its writing end is let go of altogether.
   if ((::fcntl(fd_.get(), F_GETFL) & O_ACCMODE) == O_WRONLY) fd_.close();
-}
-
-Task<> FdStream::hung_up(Executor& executor) {
-  while (true) {
-    co_await fd_.readable();
-    pollfd state{.fd = fd_.get(), .events = POLLIN | POLLRDHUP};
-    if (::poll(&state, 1, 0) <= 0) continue;
-    if (state.revents != POLLIN) co_return;
-    // Unread bytes keep the socket readable, so only looking again can tell.
-    co_await sleep_for(executor, 500ms);
-  }
 }
 
 bool FdStream::peer_is_loopback() const {

@@ -8,7 +8,9 @@ namespace sandbar::net {
 namespace {
 
 auto named(std::string_view name) {
-  return [name](const Headers::Field& field) { return equal_ignoring_case(field.first, name); };
+  return [name](const Headers::Field& field) {
+    return field.first.size() == name.size() && equal_ignoring_case(field.first, name);
+  };
 }
 
 // As browsers do, a '%' that starts no escape stands for itself; `malformed` tells of it.
@@ -57,6 +59,8 @@ bool Headers::lists(std::string_view name, std::string_view token) const {
 }
 
 void Headers::add(std::string_view name, std::string_view value) {
+  constexpr size_t kUsualFields = 8;
+  if (fields_.empty()) fields_.reserve(kUsualFields);
   fields_.emplace_back(name, value);
 }
 

@@ -1,30 +1,34 @@
 #include "net/loop.h"
 
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <boost/asio/executor_work_guard.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
+#include <array>
+#include <atomic>
 #include <csignal>
+#include <map>
+#include <mutex>
 #include <stdexcept>
+#include <vector>
 
+#include "base/async.h"
 #include "base/log.h"
 #include "net/blocking_pool.h"
 
 namespace sandbar::net {
 namespace {
 
-namespace asio = boost::asio;
-using Descriptor = asio::posix::basic_stream_descriptor<asio::io_context::executor_type>;
-using SteadyTimer = asio::basic_waitable_timer<std::chrono::steady_clock,
-                                               asio::wait_traits<std::chrono::steady_clock>,
-                                               asio::io_context::executor_type>;
+using SteadyClock = std::chrono::steady_clock;
 
 // Longer delays would overflow the clock's nanoseconds.
 constexpr Duration kLongestDelay = std::chrono::years(100);
+constexpr uint32_t kInputEvents = EPOLLIN | EPOLLRDHUP;
+constexpr uint32_t kTroubleEvents = EPOLLERR | EPOLLHUP;
 
 // Makes a write to a closed pipe or socket fail with EPIPE. A handler, unlike SIG_IGN, is not
 // passed on to the programs that this one starts.
@@ -35,45 +39,151 @@ void survive_broken_pipes() {
   ::sigaction(SIGPIPE, &action, nullptr);
 }
 
-// One direction of a descriptor. Asio's wait is never cancelled: a task that is cancelled only
-// takes its name off, and the next one inherits the wait.
-struct Readiness {
-  std::coroutine_handle<> waiter;
-  bool armed = false;
+Fd essential(int fd) {
+  if (fd < 0) throw std::runtime_error(os_fail("make an event loop").message);
+  return Fd(fd);
+}
+
+// What the loop knows of one descriptor. Its events are edges, so a wait needs no system call
+// where the descriptor is known not to be ready.
+struct Watched {
+  std::coroutine_handle<> reader;
+  std::coroutine_handle<> writer;
+  bool drained = false;
+  bool hung_up = false;
 };
 
-class ReadinessWait : public std::suspend_always {
+// Leaves the task's name in `slot`, and takes it off if the task is cancelled.
+class Parked : public std::suspend_always {
  public:
-  ReadinessWait(Descriptor& descriptor, Descriptor::wait_type type,
-                std::shared_ptr<Readiness> readiness)
-      : descriptor_(descriptor), type_(type), readiness_(std::move(readiness)) {}
-  ReadinessWait(const ReadinessWait&) = delete;
-  ReadinessWait& operator=(const ReadinessWait&) = delete;
-  ~ReadinessWait() {
-    if (readiness_->waiter == waiter_) readiness_->waiter = nullptr;
+  Parked(const std::shared_ptr<Watched>& watched, std::coroutine_handle<> Watched::* slot)
+      : slot_(watched, &(*watched.*slot)) {}
+  Parked(const Parked&) = delete;
+  Parked& operator=(const Parked&) = delete;
+  ~Parked() {
+    if (*slot_ == waiter_) *slot_ = nullptr;
   }
 
-  void await_suspend(std::coroutine_handle<> waiter) {
-    readiness_->waiter = waiter_ = waiter;
-    if (std::exchange(readiness_->armed, true)) return;
-    descriptor_.async_wait(type_, [readiness = readiness_](const boost::system::error_code& error) {
-      readiness->armed = false;
-      if (error == asio::error::operation_aborted) return;
-      if (const auto ready = std::exchange(readiness->waiter, nullptr)) ready.resume();
-    });
-  }
+  void await_suspend(std::coroutine_handle<> waiter) { *slot_ = waiter_ = waiter; }
 
  private:
-  Descriptor& descriptor_;
-  Descriptor::wait_type type_;
-  std::shared_ptr<Readiness> readiness_;
+  std::shared_ptr<std::coroutine_handle<>> slot_;
   std::coroutine_handle<> waiter_;
 };
 
 }  // namespace
 
+// Each step takes its item off a list before it runs it, so that stop() or an exception loses none.
 struct Loop::Impl {
-  asio::io_context context{1};
+  using TimerKey = std::pair<SteadyClock::time_point, uint64_t>;
+
+  Impl() {
+    for (const int own : {alarm.get(), doorbell.get()}) {
+      epoll_event edge{.events = EPOLLIN | EPOLLET};
+      if (::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, own, &edge) != 0) essential(-1);
+    }
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  // A callback may own timers and descriptors.
+  ~Impl() {
+    batch.clear();
+    while (!posted.empty() || !timers.empty()) {
+      std::exchange(posted, {});
+      if (!timers.empty()) timers.extract(timers.begin());
+    }
+  }
+
+  void turn() {
+    if (next_event == event_count && next_callback == batch.size()) gather();
+    while (next_event < event_count && !stopped) deliver(events.at(next_event++));
+    const SteadyClock::time_point now = SteadyClock::now();
+    while (!timers.empty() && timers.begin()->first.first <= now && !stopped) {
+      timers.extract(timers.begin()).mapped()();
+    }
+    if (next_callback == batch.size()) {
+      batch.clear();
+      next_callback = 0;
+      const std::scoped_lock lock(mutex);
+      batch.swap(posted);
+    }
+    while (next_callback < batch.size() && !stopped) std::exchange(batch[next_callback++], {})();
+  }
+
+  void gather() {
+    bool may_sleep = false;
+    {
+      const std::scoped_lock lock(mutex);
+      asleep = may_sleep = posted.empty() && !stopped;
+    }
+    may_sleep = may_sleep && set_alarm();
+    event_count =
+        std::max(0, ::epoll_wait(epoll.get(), events.data(), kEventsPerTurn, may_sleep ? -1 : 0));
+    next_event = 0;
+    asleep = false;
+  }
+
+  // False if a timer is due. Most timers are withdrawn, so an alarm that is early is left as it is.
+  bool set_alarm() {
+    if (timers.empty()) return true;
+    const SteadyClock::time_point now = SteadyClock::now();
+    const SteadyClock::time_point due = timers.begin()->first.first;
+    if (due <= now) return false;
+    if (now < alarm_time && alarm_time <= due) return true;
+    const std::chrono::nanoseconds wait = due - now;
+    const itimerspec once{.it_value = {.tv_sec = wait / 1s, .tv_nsec = (wait % 1s).count()}};
+    ::timerfd_settime(alarm.get(), 0, &once, nullptr);
+    alarm_time = due;
+    return true;
+  }
+
+  // With the mutex held.
+  void wake() {
+    if (!asleep.exchange(false)) return;
+    eventfd_t earlier = 0;
+    ::eventfd_read(doorbell.get(), &earlier);  // gVisor reports an edge only from zero.
+    ::eventfd_write(doorbell.get(), 1);
+  }
+
+  // The reader may close the descriptor, which forget() then tells by `event`.
+  static void deliver(const epoll_event& event) {
+    if (event.data.ptr != nullptr && (event.events & (kInputEvents | kTroubleEvents)) != 0) {
+      Watched& watched = *static_cast<Watched*>(event.data.ptr);
+      watched.drained = false;
+      watched.hung_up = (event.events & (EPOLLRDHUP | kTroubleEvents)) != 0;
+      if (watched.reader) std::exchange(watched.reader, nullptr).resume();
+    }
+    if (event.data.ptr != nullptr && (event.events & (EPOLLOUT | kTroubleEvents)) != 0) {
+      Watched& watched = *static_cast<Watched*>(event.data.ptr);
+      if (watched.writer) std::exchange(watched.writer, nullptr).resume();
+    }
+  }
+
+  // Closing is not enough while a child has a copy.
+  void forget(int fd, const Watched* watched) {
+    ::epoll_ctl(epoll.get(), EPOLL_CTL_DEL, fd, nullptr);
+    for (epoll_event& event : std::span(events).first(event_count)) {
+      if (event.data.ptr == watched) event.data.ptr = nullptr;
+    }
+  }
+
+  static constexpr int kEventsPerTurn = 64;
+
+  Fd epoll = essential(::epoll_create1(EPOLL_CLOEXEC));
+  Fd alarm = essential(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+  Fd doorbell = essential(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  std::array<epoll_event, kEventsPerTurn> events{};
+  size_t event_count = 0;
+  size_t next_event = 0;
+  std::map<TimerKey, Callback> timers;
+  uint64_t timers_made = 0;
+  SteadyClock::time_point alarm_time;
+  std::vector<Callback> batch;  // What had been posted when this turn came to it.
+  size_t next_callback = 0;
+  std::atomic<bool> stopped = false;
+  std::atomic<bool> asleep = false;
+  std::mutex mutex;
+  std::vector<Callback> posted;
   std::unique_ptr<BlockingPool> pool = std::make_unique<BlockingPool>(10s);
 };
 
@@ -83,39 +193,37 @@ Loop::Loop() : impl_(std::make_unique<Impl>()) { survive_broken_pipes(); }
 Loop::~Loop() { impl_->pool.reset(); }
 
 void Loop::run() {
-  {
-    const auto keep_running = asio::make_work_guard(impl_->context);
-    while (!impl_->context.stopped()) {
-      try {
-        impl_->context.run();
-      } catch (const std::exception& error) {
-        log::error("a callback ended with an exception: {}", error.what());
-      }
+  while (!impl_->stopped.exchange(false)) {
+    try {
+      impl_->turn();
+    } catch (const std::exception& error) {
+      log::error("a callback ended with an exception: {}", error.what());
     }
   }
-  impl_->context.restart();
 }
 
-void Loop::stop() { impl_->context.stop(); }
+void Loop::stop() {
+  const std::scoped_lock lock(impl_->mutex);
+  impl_->stopped = true;
+  impl_->wake();
+}
 
 Time Loop::now() const {
   return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
 }
 
-void Loop::post(Callback callback) { asio::post(impl_->context, std::move(callback)); }
+void Loop::post(Callback callback) {
+  const std::scoped_lock lock(impl_->mutex);
+  impl_->posted.push_back(std::move(callback));
+  impl_->wake();
+}
 
 Subscription Loop::call_after(Duration delay, Callback callback) {
-  struct Timer {
-    SteadyTimer clock;
-    Callback callback;
-  };
-  auto timer = std::make_shared<Timer>(
-      Timer{SteadyTimer(impl_->context, std::clamp(delay, Duration(0), kLongestDelay)),
-            std::move(callback)});
-  timer->clock.async_wait([weak = std::weak_ptr(timer)](const boost::system::error_code&) {
-    if (const auto alive = weak.lock()) std::exchange(alive->callback, nullptr)();
-  });
-  return Subscription([timer = std::move(timer)]() mutable { timer.reset(); });
+  const Impl::TimerKey key{SteadyClock::now() + std::clamp(delay, Duration(0), kLongestDelay),
+                           ++impl_->timers_made};
+  impl_->timers.emplace(key, std::move(callback));
+  // Not erase(): what the callback owns may withdraw other timers as it goes.
+  return Subscription([&timers = impl_->timers, key] { timers.extract(key); });
 }
 
 void Loop::run_blocking(Callback work) { impl_->pool->submit(std::move(work)); }
@@ -131,27 +239,37 @@ std::string Loop::random_bytes(size_t count) {
 }
 
 struct AsyncFd::Impl {
-  explicit Impl(asio::io_context& context) : descriptor(context) {}
+  Impl(Loop& owner, Fd file) : loop(owner), state(*owner.impl_), fd(std::move(file)) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  // A wake-up that is already queued must not reach a task whose descriptor has gone.
-  ~Impl() { reading->waiter = writing->waiter = nullptr; }
+  ~Impl() { close(); }
 
-  Descriptor descriptor;
-  std::shared_ptr<Readiness> reading = std::make_shared<Readiness>();
-  std::shared_ptr<Readiness> writing = std::make_shared<Readiness>();
+  void close() {
+    if (fd) state.forget(fd.get(), watched.get());
+    fd = {};
+  }
+
+  // Afterwards the descriptor's present state comes as an edge.
+  bool ask_for_events(int operation, bool writing) {
+    epoll_event wanted{.events = EPOLLET | kInputEvents, .data = {.ptr = watched.get()}};
+    if (writing || watched->writer) wanted.events |= EPOLLOUT;
+    return ::epoll_ctl(state.epoll.get(), operation, fd.get(), &wanted) == 0;
+  }
+
+  Loop& loop;
+  Loop::Impl& state;
+  Fd fd;
+  std::shared_ptr<Watched> watched = std::make_shared<Watched>();
 };
 
 Result<AsyncFd> AsyncFd::adopt(Loop& loop, Fd fd) {
-  auto impl = std::make_unique<Impl>(loop.impl_->context);
-  boost::system::error_code error;
-  if (impl->descriptor.assign(fd.get(), error)) {
-    return from_errno(error.value(), "watch a descriptor");
+  auto impl = std::make_unique<Impl>(loop, std::move(fd));
+  // A file that epoll refuses is always ready.
+  if (!impl->ask_for_events(EPOLL_CTL_ADD, false) && errno != EPERM) {
+    return os_fail("watch a descriptor");
   }
-  fd.release();
-  if (impl->descriptor.native_non_blocking(true, error)) {
-    return from_errno(error.value(), "make a descriptor non-blocking");
-  }
+  int on = 1;
+  if (::ioctl(impl->fd.get(), FIONBIO, &on) != 0) return os_fail("make a descriptor non-blocking");
   return AsyncFd(std::move(impl));
 }
 
@@ -160,18 +278,33 @@ AsyncFd::AsyncFd(AsyncFd&&) noexcept = default;
 AsyncFd& AsyncFd::operator=(AsyncFd&&) noexcept = default;
 AsyncFd::~AsyncFd() = default;
 
-int AsyncFd::get() const { return impl_->descriptor.native_handle(); }
+int AsyncFd::get() const { return impl_->fd.get(); }
 
-void AsyncFd::close() { const Fd released(impl_->descriptor.release()); }
+void AsyncFd::close() { impl_->close(); }
+
+void AsyncFd::note_drained() { impl_->watched->drained = !impl_->watched->hung_up; }
+
+bool AsyncFd::is_drained() const { return impl_->watched->drained && impl_->fd; }
 
 Task<> AsyncFd::readable() {
-  ReadinessWait wait(impl_->descriptor, Descriptor::wait_read, impl_->reading);
+  if (!is_drained() && !impl_->ask_for_events(EPOLL_CTL_MOD, false)) {
+    co_return co_await next_turn(impl_->loop);
+  }
+  Parked wait(impl_->watched, &Watched::reader);
   co_await wait;
 }
 
 Task<> AsyncFd::writable() {
-  ReadinessWait wait(impl_->descriptor, Descriptor::wait_write, impl_->writing);
+  if (!impl_->ask_for_events(EPOLL_CTL_MOD, true)) co_return co_await next_turn(impl_->loop);
+  Parked wait(impl_->watched, &Watched::writer);
   co_await wait;
+}
+
+Task<> AsyncFd::hung_up() {
+  while (!impl_->watched->hung_up) {
+    Parked wait(impl_->watched, &Watched::reader);
+    co_await wait;
+  }
 }
 
 }  // namespace sandbar::net

@@ -46,6 +46,12 @@ class AsyncFd {
   [[nodiscard]] int get() const;
   Task<> readable();
   Task<> writable();
+  // Ends when the other end has closed or been reset, whatever is unread. It counts as the reader.
+  Task<> hung_up();
+  // Says that a read has just taken all there was. That holds until the loop hears otherwise, and
+  // meanwhile readable() costs no system call.
+  void note_drained();
+  [[nodiscard]] bool is_drained() const;
   // Before its time. Calls on get() then fail with EBADF, and later waits end at once.
   void close();
 

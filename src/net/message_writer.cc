@@ -1,5 +1,6 @@
 #include "net/message_writer.h"
 
+#include <algorithm>
 #include <array>
 
 #include "net/http_parser.h"
@@ -9,14 +10,19 @@ namespace {
 
 bool is_visible(char c) { return static_cast<unsigned char>(c) > ' ' && c != '\x7F'; }
 
+constexpr size_t kUsualHeadBytes = 512;
+
 // A method, a target or a field's name.
 void append_word(std::string& head, std::string_view word, bool colon_allowed) {
-  for (const char& c : word) {
-    if (is_visible(c) && (colon_allowed || c != ':')) {
-      head += c;
-    } else {
-      head += percent_encode({&c, 1});
-    }
+  const auto is_plain = [colon_allowed](char c) {
+    return is_visible(c) && (colon_allowed || c != ':');
+  };
+  while (true) {
+    const size_t plain = std::ranges::find_if_not(word, is_plain) - word.begin();
+    head += word.substr(0, plain);
+    if (plain == word.size()) return;
+    head += percent_encode(word.substr(plain, 1));
+    word.remove_prefix(plain + 1);
   }
 }
 
@@ -28,11 +34,12 @@ void append_fields(std::string& head, const Headers& headers, Framing framing) {
     }
     append_word(head, name, false);
     head += ": ";
-    for (const char c : value) head += is_visible(c) || c == '\t' ? c : ' ';
+    head += value;
+    for (char& c : std::span(head).last(value.size())) c = is_visible(c) || c == '\t' ? c : ' ';
     head += "\r\n";
   }
   if (framing.kind == Framing::Kind::kLength) {
-    head += fmt::format("Content-Length: {}\r\n", framing.length);
+    head.append("Content-Length: ").append(std::to_string(framing.length)).append("\r\n");
   } else if (framing.kind == Framing::Kind::kChunks) {
     head += "Transfer-Encoding: chunked\r\n";
   }
@@ -43,6 +50,7 @@ void append_fields(std::string& head, const Headers& headers, Framing framing) {
 
 std::string format_request_head(const RequestHead& request, Framing framing) {
   std::string head;
+  head.reserve(kUsualHeadBytes);
   append_word(head, request.method, false);
   head += ' ';
   append_word(head, request.target, true);
@@ -56,7 +64,10 @@ std::string format_request_head(const RequestHead& request, Framing framing) {
 }
 
 std::string format_response_head(int status, const Headers& headers, Framing framing) {
-  std::string head = fmt::format("HTTP/1.1 {} {}\r\n", status, reason_phrase(status));
+  std::string head;
+  head.reserve(kUsualHeadBytes);
+  head.append("HTTP/1.1 ").append(std::to_string(status)).append(" ");
+  head.append(reason_phrase(status)).append("\r\n");
   append_fields(head, headers, framing);
   return head;
 }
@@ -67,9 +78,11 @@ void MessageWriter::start(std::string head, Framing framing) {
   framing_ = framing;
 }
 
-void MessageWriter::flush_soon() { flusher_.spawn(flush_next_turn()); }
+void MessageWriter::flush_soon() {
+  flush_due_ = executor_.call_after(0s, [this] { flusher_.spawn(flush_head()); });
+}
 
-Task<> MessageWriter::flush_next_turn() {
+Task<> MessageWriter::flush_head() {
   co_await next_turn(executor_);
   if (!unsent_head_.empty()) (void)co_await flush();  // The next write reports a failure.
 }
@@ -119,6 +132,7 @@ Task<Result<>> MessageWriter::send(std::string_view before, std::string_view pie
   if (broken_) co_return fail(Code::kUnavailable, "write: the connection is broken");
   const std::string head = std::exchange(unsent_head_, std::string());
   if (head.empty() && piece.empty() && after.empty()) co_return {};
+  if (!head.empty()) flush_due_ = {};
   const Turn turn(*this);
   const std::array<std::string_view, 4> pieces{head, before, piece, after};
   broken_ = true;  // Until all of it is known to have left.

@@ -48,7 +48,7 @@ class MessageWriter {
   [[nodiscard]] bool finished() const { return finished_; }
 
  private:
-  Task<> flush_next_turn();
+  Task<> flush_head();
   Task<Result<>> send(std::string_view before, std::string_view piece, std::string_view after);
 
   Executor& executor_;
@@ -61,6 +61,7 @@ class MessageWriter {
   bool sending_ = false;
   Signal stream_free_;
   TaskGroup flusher_;
+  Subscription flush_due_;
 };
 
 }  // namespace sandbar::net

@@ -22,6 +22,7 @@ void drop_hop_by_hop(Headers& headers) {
   std::vector<std::string> named;
   for (const auto& [name, value] : headers.fields()) {
     if (!equal_ignoring_case(name, "Connection")) continue;
+    if (value == "keep-alive") continue;  // The usual one, which is dropped anyway.
     for (const std::string_view item : split(value, ',')) {
       if (named.size() < kMaxNamed) named.emplace_back(trim(item));
     }
@@ -132,7 +133,7 @@ Task<Result<>> Proxy::forward(Exchange& exchange, RequestHead request, Upstream 
                                         request.headers.lists("Connection", "upgrade"));
 
   ConnectionPool::Visit visit(pool_, std::move(upstream.peer), upstream.port);
-  StreamPtr stream = visit.take(repeatable ? Duration::max() : kSafelyFresh);
+  StreamPtr stream = repeatable ? visit.take_any() : visit.take(kSafelyFresh);
   while (true) {
     const bool reused = stream != nullptr;
     if (!reused) {

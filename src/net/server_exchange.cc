@@ -39,8 +39,7 @@ Error already_answered() { return fail(Code::kInternal, "the request has been an
 ServerExchange::ServerExchange(Executor& executor, FdStream& socket, BufferedStream& stream,
                                WaitingRoom::Guest& guest, const ServerLimits& limits,
                                const bool& draining)
-    : executor_(executor),
-      socket_(socket),
+    : socket_(socket),
       stream_(stream),
       guest_(guest),
       limits_(limits),

@@ -30,7 +30,7 @@ class ServerExchange final : public Exchange {
   Task<Result<>> write(std::string_view piece) override;
   Task<Result<>> finish() override;
   Task<Result<Stream*>> upgrade(int status, Headers headers) override;
-  Task<> disconnected() override { return socket_.hung_up(executor_); }
+  Task<> disconnected() override { return socket_.hung_up(); }
 
  private:
   Task<Result<>> read_request();
@@ -41,7 +41,6 @@ class ServerExchange final : public Exchange {
   Result<> begin_response(int status, Headers headers, std::optional<uint64_t> length);
   Task<Next> conclude();
 
-  Executor& executor_;
   FdStream& socket_;
   BufferedStream& stream_;
   WaitingRoom::Guest& guest_;

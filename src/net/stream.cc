@@ -60,6 +60,11 @@ Task<Result<size_t>> Stream::fill(Buffer& buffer) {
   co_return count;
 }
 
+Task<> Stream::stirred() {
+  char byte = 0;
+  (void)co_await read(std::span(&byte, 1));
+}
+
 Task<Result<>> Stream::write_pieces(std::span<const std::string_view> pieces) {
   for (const std::string_view piece : pieces) {
     if (!piece.empty()) CO_TRY(co_await write(piece));

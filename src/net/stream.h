@@ -30,6 +30,9 @@ class Stream {
   // Like read(), but appends to `buffer`, which must not be full. Where the stream can, an empty
   // buffer gives its memory back during the wait.
   virtual Task<Result<size_t>> fill(Buffer& buffer);
+  // Ends once a byte or the end has come, and may consume it. It is for a stream that should be
+  // silent.
+  virtual Task<> stirred();
   // Like write() of each in turn, but in one system call where the stream can.
   virtual Task<Result<>> write_pieces(std::span<const std::string_view> pieces);
 };

@@ -53,9 +53,7 @@ class Node : public PodHost {
   std::unique_ptr<Impl> impl_;
 };
 
-// A Node runs its own program again with "launcher" as argv[1]. main() must then call this at once.
-int launcher_main(int argc, char** argv);
-// Likewise for "uplink".
+// A Node runs its own program again with "uplink" as argv[1]. main() must then call this at once.
 int uplink_main();
 
 // Ends and removes every process, mount, loop device, cgroup and rule made for `data_dir`, on which

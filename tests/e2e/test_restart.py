@@ -230,7 +230,3 @@ def test_a_missing_kernel_feature_is_named_and_leaves_nothing(server):
     assert "loop device" in failed.stderr
     wait_until(lambda: traces(server.data_dir, cgroups) == [])
     assert list(server.data_dir.glob("node/pods/*")) == []
-
-
-def test_the_launcher_is_not_a_command():
-    assert "not by hand" in sandbar("launcher", check=False).stderr

@@ -87,7 +87,7 @@ class Restoration {
     TRY(enter_space(host_mounts_, CLONE_NEWNS));
     TRY_ASSIGN(const Fd its_mounts, open_file(fmt::format("/proc/{}/ns/mnt", pid), O_RDONLY));
     TRY_ASSIGN(const Fd network, open_file(fmt::format("/proc/{}/ns/net", pid), O_RDONLY));
-    TRY(refit_home(home_, pid, request_.cgroups));
+    TRY(refit_home(home_, pid));
     TRY(enter_space(host_mounts_, CLONE_NEWNS));
     TRY(connect(network));
     TRY(give_mounts(its_mounts));

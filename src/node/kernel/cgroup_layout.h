@@ -31,6 +31,7 @@ struct Limits {
   int64_t cpu_millis = 2000;
   int64_t cpu_request_millis = 1000;  // Its weight, when the processors are busy.
   int64_t processes = 1024;
+  bool operator==(const Limits&) const = default;
 };
 
 struct CgroupWrite {

@@ -78,17 +78,6 @@ bool is_unified(const std::string& cgroup) {
   return ::statfs(cgroup.c_str(), &facts) == 0 && facts.f_type == CGROUP2_SUPER_MAGIC;
 }
 
-Result<std::vector<Path>> parent_cgroups(const Path& ledger) {
-  std::vector<Path> parents;
-  const auto text = read_file(ledger);
-  if (text.failed_with(Code::kNotFound)) return parents;
-  TRY(text);
-  for (const Path line : split(*text, '\n')) {
-    if (line.filename().native().starts_with(kParentPrefix)) parents.push_back(line);
-  }
-  return parents;
-}
-
 // With those that a privileged container has made below it, the deepest first.
 std::vector<Path> subtree_of(const Path& cgroup) {
   std::vector<Path> found{cgroup};
@@ -178,6 +167,17 @@ Result<> fit_memory(const Path& cgroup, int64_t limit) {
 }
 
 }  // namespace
+
+Result<std::vector<Path>> parent_cgroups(const Path& ledger) {
+  std::vector<Path> parents;
+  const auto text = read_file(ledger);
+  if (text.failed_with(Code::kNotFound)) return parents;
+  TRY(text);
+  for (const Path line : split(*text, '\n')) {
+    if (line.filename().native().starts_with(kParentPrefix)) parents.push_back(line);
+  }
+  return parents;
+}
 
 Result<std::vector<Hierarchy>> usable_cgroups() {
   TRY_ASSIGN(const std::string mountinfo, read_file("/proc/self/mountinfo"));

@@ -16,6 +16,7 @@ Result<std::vector<Hierarchy>> usable_cgroups();
 // The cgroups that hold a data folder's containers: one in each hierarchy, below the process's own.
 // Each is noted in the file `ledger` before it is made, since a later server may start elsewhere.
 Result<std::vector<Hierarchy>> make_parent_cgroups(const Path& ledger);
+Result<std::vector<Path>> parent_cgroups(const Path& ledger);
 // Removes those that hold no container.
 void remove_parent_cgroups(const Path& ledger);
 

@@ -4,6 +4,7 @@
 #include <libmnl/libmnl.h>
 #include <linux/fib_rules.h>
 #include <linux/if.h>
+#include <linux/if_arp.h>
 #include <linux/if_tun.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
@@ -72,6 +73,7 @@ constexpr uint32_t kTunnelQueuePackets = 2048;
 // No wire is crossed, and the uplink is spared fragments.
 constexpr uint32_t kLinkMtu = 65520;
 constexpr int kLoopbackIndex = 1;
+constexpr const char* kPodLinkName = "eth0";
 // Both ends have one hardware address and use no ARP, whose table all namespaces share.
 constexpr std::array<uint8_t, 6> kLinkAddress{0x02, 0x73, 0x62, 0x61, 0x72, 0x01};
 
@@ -94,7 +96,7 @@ class Routing {
     nlattr* data = ::mnl_attr_nest_start(message(), IFLA_INFO_DATA);
     nlattr* peer = ::mnl_attr_nest_start(message(), VETH_INFO_PEER);
     ::mnl_nlmsg_put_extra_header(message(), sizeof(ifinfomsg));
-    describe_link("eth0");
+    describe_link(kPodLinkName);
     ::mnl_attr_put_u32(message(), IFLA_NET_NS_FD, peer_network);
     for (nlattr* nest : {peer, data, info}) ::mnl_attr_nest_end(message(), nest);
     return send("create a veth pair");
@@ -277,6 +279,25 @@ std::string pod_ip(unsigned number) {
   return fmt::format("10.231.{}.{}", 1 + (number / 254), 1 + (number % 254));
 }
 
+const std::vector<LinkFacts>& pod_links() {
+  const auto link = [](const char* name, int type, unsigned flags, uint32_t mtu,
+                       std::array<uint8_t, 6> mac, const char* state) {
+    return LinkFacts{name,
+                     {{"address", fmt::format("{:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}", mac[0],
+                                              mac[1], mac[2], mac[3], mac[4], mac[5])},
+                      {"carrier", "1"},
+                      {"flags", fmt::format("{:#x}", flags)},
+                      {"mtu", std::to_string(mtu)},
+                      {"operstate", state},
+                      {"type", std::to_string(type)}}};
+  };
+  static const std::vector kLinks{
+      link("lo", ARPHRD_LOOPBACK, IFF_UP | IFF_LOOPBACK, 65536, {}, "unknown"),
+      link(kPodLinkName, ARPHRD_ETHER, IFF_UP | IFF_BROADCAST | IFF_NOARP | IFF_MULTICAST, kLinkMtu,
+           kLinkAddress, "up")};
+  return kLinks;
+}
+
 Result<Fd> make_router() {
   return in_network(-1, []() -> Result<Fd> {
     // libnftables ends the program where this socket cannot be had.
@@ -334,7 +355,7 @@ Result<> connect_pod(int router, int pod, const std::string& link, const std::st
     TRY(in_network(router, router_side));
     TRY_ASSIGN(Routing routing, Routing::open());
     TRY(routing.bring_up("lo"));
-    TRY_ASSIGN(const int index, routing.bring_up("eth0"));
+    TRY_ASSIGN(const int index, routing.bring_up(kPodLinkName));
     TRY(routing.add_address(index, ip));
     TRY(routing.route_all_through(index, kRouterIp));
     return Fd();

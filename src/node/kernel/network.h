@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file.h"
+#include "base/text.h"
 
 namespace sandbar::node {
 
@@ -14,6 +16,14 @@ inline constexpr uint16_t kDnsPort = 53;
 
 // The address of the pod with this number, which is below 65,000.
 std::string pod_ip(unsigned number);
+
+// What never changes about a link, by the names and in the words of sysfs.
+struct LinkFacts {
+  std::string name;
+  StringMap facts;
+};
+// Those of a pod with a network of its own.
+const std::vector<LinkFacts>& pod_links();
 
 // A new network namespace that has no way out but an uplink. It lasts as long as the descriptor.
 Result<Fd> make_router();

@@ -144,12 +144,12 @@ Result<> run_tool(std::vector<std::string> command, int worst) {
               trim(std::string_view(text.data(), size)));
 }
 
-Result<pid_t> spawn_detached(const std::vector<std::string>& command, std::vector<int> fds,
-                             bool with_variables) {
+Result<pid_t> spawn_detached(const Path& program, const std::vector<std::string>& command,
+                             std::vector<int> fds, bool with_variables) {
   fds.insert(fds.begin(), STDERR_FILENO + 1, Spawn::kDevNull);
   Spawn spawn{.command = command,
               .fds = std::move(fds),
-              .program = "/proc/self/exe",
+              .program = program,
               .folder = "/",
               .own_session = true};
   if (!with_variables) spawn.variables.emplace();

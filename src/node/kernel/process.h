@@ -36,10 +36,10 @@ Result<Path> find_tool(const std::string& name);
 // Runs a program of the system to its end. An exit status above `worst` fails, with its output.
 Result<> run_tool(std::vector<std::string> command, int worst = 0);
 
-// Runs this program again, in a session of its own, with none of our descriptors or signal settings
+// Runs `program` in a session of its own, with none of our descriptors or signal settings
 // but `fds`, from 3 up.
-Result<pid_t> spawn_detached(const std::vector<std::string>& command, std::vector<int> fds,
-                             bool with_variables);
+Result<pid_t> spawn_detached(const Path& program, const std::vector<std::string>& command,
+                             std::vector<int> fds, bool with_variables);
 
 // Blocks until `done`, for what the kernel gives no event for. False if `limit` passes first.
 bool wait_until(Duration limit, const std::function<bool()>& done);

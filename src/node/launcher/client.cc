@@ -58,29 +58,49 @@ LauncherClient::LauncherClient(net::Loop& loop, Path node_dir, Fd work_lock, Fd 
       router_(std::move(router)),
       agent_(std::move(agent)) {}
 
+// To close its socket now would make it drop the requests that it has yet to read.
+Task<> LauncherClient::see_out(net::Loop& loop, pid_t pid, Fd control) {
+  auto process = open_process(pid);
+  auto watched = process ? net::AsyncFd::adopt(loop, std::move(*process)) : process.error();
+  int status = 0;
+  while (::waitpid(pid, &status, WNOHANG) == 0) {
+    Task<> wait = watched ? watched->readable() : sleep_for(loop, 10s);
+    co_await wait;
+  }
+  control = {};
+  if (status != 0)
+    log::warn("a launcher died: the logs and exit statuses of its containers are lost");
+}
+
 Result<> LauncherClient::spawn() {
   if (pid_ != 0) {
-    log::warn("the launcher died: the logs and exit statuses of its containers are lost");
-    ::waitpid(std::exchange(pid_, 0), nullptr, 0);
-    control_ = {};
+    retired_->spawn(see_out(loop_, std::exchange(pid_, 0), std::move(control_)));
   }
   TRY_ASSIGN(const Fd life, lock_file(node_dir_ / kLifeLock, O_RDONLY | O_CREAT, LOCK_SH, 1s));
   TRY_ASSIGN(auto ends, wire::socket_pair());
-  const std::vector fds{ends.second.get(), router_.get(), agent_.get(), work_lock_.get(),
-                        life.get()};
-  TRY_ASSIGN(pid_, spawn_detached({"sandbar", "launcher", node_dir_}, fds, true));
+  TRY_ASSIGN(const Fd program, sealed_file("launcher", launcher_program()));
+  const std::vector fds{ends.second.get(), router_.get(), agent_.get(),
+                        work_lock_.get(),  life.get(),    program.get()};
+  TRY_ASSIGN(pid_, spawn_detached(fmt::format("/proc/self/fd/{}", wire::kProgramFd),
+                                  {"sandbar", "launcher", node_dir_}, fds, true));
   control_ = std::move(ends.first);
   return {};
 }
 
 Result<Fd> LauncherClient::submit(wire::Verb verb, std::string_view body, int subject) {
-  pollfd launcher{.fd = control_.get()};
-  if (!control_ || ::poll(&launcher, 1, 0) > 0) TRY(spawn());
+  if (!control_) TRY(spawn());
   TRY_ASSIGN(auto ends, wire::socket_pair());
   TRY_ASSIGN(const Fd file, sealed_file("request", body));
   std::vector fds{ends.second.get(), file.get()};
   if (subject >= 0) fds.push_back(subject);
-  TRY(wire::send(control_.get(), std::string(1, static_cast<char>(verb)), fds));
+  const auto send = [&] { return wire::send(control_.get(), {static_cast<char>(verb)}, fds); };
+  Result<> sent = send();
+  // It is full, or has died.
+  if (!sent && (sent.error().os_error == EPIPE || sent.error().os_error == ECONNRESET)) {
+    TRY(spawn());
+    sent = send();
+  }
+  TRY(sent);
   return std::move(ends.first);
 }
 

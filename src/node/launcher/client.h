@@ -8,12 +8,16 @@
 
 namespace sandbar::node {
 
+// The bytes of its executable. Only a program that links `sandbar_launcher` has them.
+std::string_view launcher_program();
+
 // Waits until the launchers of earlier servers start nothing more, and keeps it so.
 Result<Fd> lock_out_launchers(const Path& node_dir);
 // Waits until all launchers have exited, which they do after their last container.
 Result<> wait_for_launchers(const Path& node_dir);
 
-// The server's end of its launcher, which is started when first needed, and again if it has died.
+// The server's end of its launcher, which is started when first needed, and again if it is full
+// or has died.
 class LauncherClient {
  public:
   LauncherClient(net::Loop& loop, Path node_dir, Fd work_lock, Fd router, Fd agent);
@@ -31,6 +35,7 @@ class LauncherClient {
 
  private:
   Result<> spawn();
+  static Task<> see_out(net::Loop& loop, pid_t pid, Fd control);
   // Gives the socket that the reply will come to.
   Result<Fd> submit(wire::Verb verb, std::string_view body, int subject);
   Task<Result<wire::Reply>> ask(wire::Verb verb, std::string body, int subject);
@@ -42,6 +47,7 @@ class LauncherClient {
   Fd agent_;
   Fd control_;
   pid_t pid_ = 0;
+  std::unique_ptr<TaskGroup> retired_ = std::make_unique<TaskGroup>();
 };
 
 }  // namespace sandbar::node

@@ -13,6 +13,7 @@
 #include "node/kernel/network.h"
 #include "node/kernel/process.h"
 #include "node/kernel/rootless.h"
+#include "node/launcher/sys_view.h"
 
 namespace sandbar::node {
 namespace {
@@ -113,28 +114,6 @@ Result<> pin_namespace(const Fd& space, const Path& target) {
   return os_fail("keep a namespace");
 }
 
-// The host's devices are hidden, but for its processors. Loop devices would name the other pods.
-Result<> mount_sys(const std::string& top, const std::vector<Cgroup>& cgroups) {
-  const Path sys = top + home::kSys;
-  TRY(mount_new("sysfs", sys, MS_NOSUID | MS_NODEV | MS_NOEXEC));
-  TRY_ASSIGN(const Fd mount, open_file(sys, O_PATH));
-  TRY(set_read_only(mount.get()));
-  for (const char* hidden : {"block", "class/block", "class/bdi", "dev/block", "firmware"}) {
-    TRY(cover_read_only(sys / hidden, top + home::kEmptyFolder));
-  }
-  std::vector<std::pair<Path, Fd>> shown;
-  for (const char* name : {"devices/system", "devices/virtual/net"}) {
-    TRY(make_dirs(Path(top) / name, 0755));
-    TRY_ASSIGN(Fd copy, copy_mount(sys / name, MOUNT_ATTR_RDONLY));
-    shown.emplace_back(sys / name, std::move(copy));
-  }
-  TRY(cover_read_only(sys / "devices", top + "/devices"));
-  for (const auto& [target, copy] : shown) TRY(attach_mount(copy.get(), target));
-  if (cgroups.empty()) TRY(make_dirs(top + "/fs/cgroup", 0755));
-  for (const Cgroup& cgroup : cgroups) TRY(make_dirs(top + "/fs/cgroup/" + cgroup.shown_as, 0755));
-  return cover_read_only(sys / "fs", top + "/fs");
-}
-
 Result<> prepare_disk(const HomeRequest& request) {
   if (is_rootless()) return make_dirs(Path(request.folder) / kDiskFolder, 0755);
   const Path image = Path(request.folder) / kDiskImage;
@@ -168,19 +147,17 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
   if (!request.urgent) ::setpriority(PRIO_PROCESS, 0, 10);
   const Path folder = request.folder;
   TRY(prepare_disk(request));
-  for (const Cgroup& cgroup : request.cgroups) TRY(make_cgroup({cgroup.folder}));
+  for (const Cgroup& cgroup : request.cgroups) TRY(make_cgroup(cgroup));
   TRY_ASSIGN(const PodNamespaces spaces, make_namespaces(request));
   if (!request.ip.empty() && request.linked) {
     TRY(connect_pod(router, spaces.network.get(), folder.filename(), request.ip, request.id_base));
-    // sysfs shows the links of the namespace that mounts it.
-    if (::setns(spaces.network.get(), CLONE_NEWNET) != 0) return os_fail("enter a pod's network");
   }
 
   if (::unshare(CLONE_NEWNS) != 0 ||
       ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
     return os_fail("create a mount namespace");
   }
-  TRY_ASSIGN(Fd mounts, open_file("/proc/self/ns/mnt", O_RDONLY));
+  TRY_ASSIGN(const Fd spaces_folder, open_file("/proc/self/ns", O_PATH));
   const std::string top = folder / "home";
   TRY(mount_new("tmpfs", top, MS_NOSUID | MS_NODEV, "mode=755,size=1m"));
   TRY(write_file(top + home::kEmptyFile, "", 0444));
@@ -188,7 +165,7 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
   if (spaces.users) TRY(pin_namespace(spaces.users, top + home::kUsers));
   TRY(pin_namespace(spaces.network, top + home::kNetwork));
   TRY(pin_namespace(spaces.ipc, top + home::kIpc));
-  if (request.linked) TRY(mount_sys(top, request.cgroups));
+  TRY(mount_sys_view(top + home::kSys, !request.ip.empty(), request.cgroups));
   TRY(mount_new("tmpfs", top + home::kShm, MS_NOSUID | MS_NODEV,
                 fmt::format("mode=1777,size={1},uid={0},gid={0}", request.id_base, kMostShmBytes)));
   TRY(is_rootless() ? bind_from_host(folder, top)
@@ -198,10 +175,10 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
 
   TRY_ASSIGN(const Fd root, open_file(top, O_PATH));
   TRY(enter_root(root.get()));
-  return mounts;
+  return open_file("mnt", O_RDONLY, 0, spaces_folder.get());
 }
 
-Result<> refit_home(int home, pid_t pid, const std::vector<Cgroup>& cgroups) {
+Result<> refit_home(int home, pid_t pid) {
   const Path spaces = fmt::format("/proc/{}/ns", pid);
   TRY(limit_users_of(spaces));
   TRY_ASSIGN(const Fd network, open_file(spaces / "net", O_RDONLY));
@@ -217,8 +194,7 @@ Result<> refit_home(int home, pid_t pid, const std::vector<Cgroup>& cgroups) {
     ::umount2(pin.c_str(), MNT_DETACH);
     TRY(attach_mount(copy.get(), pin));
   }
-  ::umount2(home::kSys, MNT_DETACH);  // That of an earlier try.
-  return mount_sys("", cgroups);
+  return {};
 }
 
 }  // namespace sandbar::node

@@ -49,6 +49,6 @@ Result<Fd> build_home(const HomeRequest& request, int router);
 
 // Gives a home in which nothing runs the user, network and IPC namespaces of the process `pid`.
 // Leaves the calling process inside the home, and in that network.
-Result<> refit_home(int home, pid_t pid, const std::vector<Cgroup>& cgroups);
+Result<> refit_home(int home, pid_t pid);
 
 }  // namespace sandbar::node

@@ -19,6 +19,8 @@ inline constexpr int kAgentFd = 5;
 inline constexpr int kWorkLockFd = 6;
 // Shared by all launchers of the data folder for as long as they live.
 inline constexpr int kLifeLockFd = 7;
+// What it is executed from.
+inline constexpr int kProgramFd = 8;
 
 // A request is one of these bytes, with a socket for the reply, a file with the encoded request,
 // and the descriptor that it acts on, if any.

@@ -202,7 +202,7 @@ Task<Result<>> ContainerRunner::start(std::string_view& reason) {
   request->folder = pod_.home.folder;
   request->id_base = id_base_of(pod_.home, pod_.shape);
   request->restarts = state().id.empty() ? 0 : state().restarts + 1;
-  request->cgroups = plan_cgroups(services_.homes.cgroups(), pod_.home.cgroup_name(index_), limits);
+  request->cgroups = services_.homes.cgroups_for(pod_.home, index_, limits);
   CO_TRY(add_saved_state(services_, pod_, index_, root, *request));
   CO_TRY(services_.driver.adapt(*request, pod->spec(), facts().ip));
   how_to_exec_ = request->process;

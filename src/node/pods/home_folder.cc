@@ -24,6 +24,21 @@ void read_owner(Home& home) {
   keep_pod_number(home.folder, home.number);
 }
 
+// A search reads the names of every pod's.
+Result<std::vector<std::string>> cgroups_of(const NodeDir& dir, const Home& home) {
+  if (!home.cgroup_count) {
+    const std::string prefix = home.name() + "-";
+    return find_cgroups(dir.cgroup_ledger(),
+                        [&](std::string_view name) { return name.starts_with(prefix); });
+  }
+  TRY_ASSIGN(const std::vector<Path> parents, parent_cgroups(dir.cgroup_ledger()));
+  std::vector<std::string> cgroups;
+  for (const Path& parent : parents) {
+    for (size_t i = 0; i < *home.cgroup_count; ++i) cgroups.push_back(parent / home.cgroup_name(i));
+  }
+  return cgroups;
+}
+
 }  // namespace
 
 std::string Home::cgroup_name(size_t container) const {
@@ -63,11 +78,9 @@ Result<> end_containers(const Path& folder) {
 }
 
 Result<> vacate_home(const NodeDir& dir, Home& home) {
-  const std::string prefix = home.name() + "-";
-  const auto is_own = [&](std::string_view name) { return name.starts_with(prefix); };
   // First, since the rest may be waiting for a descriptor. A container has mounts of its own.
   home.mounts = {};
-  TRY_ASSIGN(const auto cgroups, find_cgroups(dir.cgroup_ledger(), is_own));
+  TRY_ASSIGN(const auto cgroups, cgroups_of(dir, home));
   TRY(remove_cgroups(cgroups));
   TRY(end_containers(home.folder));
   if (is_rootless()) return remove_tree(home.folder / kDiskFolder);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "node/kernel/cgroup_layout.h"
 
 // What the node keeps on disk. All of these block.
 namespace sandbar::node {
@@ -28,6 +29,8 @@ struct Home {
   unsigned number = 0;
   std::string pod_uid;  // Empty for a spare.
   Fd mounts;            // See HomeRequest. Lost if no container ran while no server did.
+  std::optional<size_t> cgroup_count;  // How many names its cgroups can have, if that is known.
+  std::optional<Limits> first_limits;  // Those of its first cgroup, until a container has it.
 
   [[nodiscard]] std::string name() const { return folder.filename(); }
   [[nodiscard]] std::string cgroup_name(size_t container) const;

@@ -24,6 +24,10 @@ constexpr size_t kChoreBacklog = 32;
 // About as long as a new sandbox takes over its first command.
 constexpr Duration kLull = 25ms;
 
+void leave_limits(std::vector<Cgroup>& cgroups) {
+  for (Cgroup& cgroup : cgroups) cgroup.writes.clear();
+}
+
 }  // namespace
 
 uint32_t id_base_of(const Home& home, const Shape& shape) {
@@ -104,6 +108,14 @@ Result<> Homes::has_room() const {
               free >> 20U, disk_reserve_ >> 20U);
 }
 
+std::vector<Cgroup> Homes::cgroups_for(Home& home, size_t container, const Limits& limits) {
+  auto cgroups = plan_cgroups(cgroups_, home.cgroup_name(container), limits);
+  if (container != 0) return cgroups;
+  if (std::exchange(home.first_limits, std::nullopt) == limits) leave_limits(cgroups);
+  latest_limits_ = limits;
+  return cgroups;
+}
+
 Task<Subscription> Homes::turn_to_start() {
   while (starting_ >= kStartsAtOnce) co_await start_ended_.wait();
   ++starting_;
@@ -132,12 +144,14 @@ HomeRequest Homes::request_for(const Home& home, const Shape& shape, bool urgent
   // No one pod can then fill the host's disk, whatever its limit.
   const uint64_t room = std::max(free_bytes(), disk_reserve_ + kLeastDiskBytes) - disk_reserve_;
   const uint64_t disk_bytes = std::min(shape.disk_bytes, room);
+  auto cgroups = plan_cgroups(cgroups_, home.cgroup_name(0), home.first_limits.value_or(Limits()));
+  if (!home.first_limits) leave_limits(cgroups);
   return {.folder = home.folder,
           .id_base = id_base_of(home, shape),
           .ip = shape.own_network ? ip_of(home, shape) : "",
           .disk_bytes = disk_bytes,
           .blank_disk = disk_bytes == kDefaultDiskBytes ? dir_.blank_disk() : Path(),
-          .cgroups = plan_cgroups(cgroups_, home.cgroup_name(0), {}),
+          .cgroups = std::move(cgroups),
           .urgent = urgent,
           .linked = shape.linked};
 }
@@ -145,6 +159,8 @@ HomeRequest Homes::request_for(const Home& home, const Shape& shape, bool urgent
 Task<Result<Home>> Homes::make(Shape shape, bool urgent) {
   CO_TRY(has_room());
   CO_TRY_ASSIGN(Home home, make_folder());
+  home.cgroup_count = 1;
+  home.first_limits = latest_limits_;
   auto mounts = co_await launcher_.make_home(request_for(home, shape, urgent));
   // One that came as the disk filled has escaped guard_disks().
   if (const Result<> room = has_room(); !room) mounts = room.error();
@@ -184,7 +200,8 @@ Task<Result<>> Homes::furnish(Home& home, Shape shape, std::string pod_uid) {
 void Homes::vacate(Home& home) {
   if (home.folder.empty()) return;
   egress_.release(home.pod_uid, pod_ip(home.number));
-  chores_.push_back({{home.folder, home.number, home.pod_uid, std::move(home.mounts)}, true});
+  chores_.push_back(
+      {{home.folder, home.number, home.pod_uid, std::move(home.mounts), home.cgroup_count}, true});
   chore_added_.notify();
 }
 

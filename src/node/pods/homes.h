@@ -31,6 +31,10 @@ class Homes {
   [[nodiscard]] Result<> has_room() const;
   [[nodiscard]] const std::vector<Hierarchy>& cgroups() const { return cgroups_; }
 
+  // For a container that is about to start. Setting a CPU limit visits every cgroup of the machine,
+  // so a home comes with the limits that were last asked for, and they are not written again.
+  std::vector<Cgroup> cgroups_for(Home& home, size_t container, const Limits& limits);
+
   // Waits until few enough pods are starting. The turn lasts as long as the subscription.
   Task<Subscription> turn_to_start();
 
@@ -60,6 +64,7 @@ class Homes {
   NodeDir dir_;
   std::vector<Hierarchy> cgroups_;
   uint64_t disk_reserve_;
+  Limits latest_limits_;
   std::deque<Home> spares_;
   size_t spares_coming_ = 0;
   std::deque<Chore> chores_;

@@ -80,6 +80,7 @@ Task<> PodRunner::run() {
   deadline_ = deadline_.value_or(services_.loop.now());
   while (visitors_ > 0) co_await pod_.changed.wait();
   release_origin(services_, pod_);
+  pod_.home.cgroup_count = pod_.containers.size() + 1;  // The last is for a pause.
   if (!gone_ && !pod_.object->deleting()) {
     services_.homes.vacate(pod_.home);
     if (!has_finished(*pod_.object)) co_await write_status();

@@ -118,7 +118,8 @@ Result<> Client::spawn(const std::string& identity) {
   TRY_ASSIGN(const UplinkEnds ends, open_uplink(router_.get()));
   const std::vector fds{listener.get(), ends.tunnel.get(), ends.tcp.get(), ends.dns_udp.get(),
                         ends.dns_tcp.get()};
-  TRY_ASSIGN(const pid_t pid, spawn_detached({"sandbar", "uplink", node_dir_}, fds, false));
+  TRY_ASSIGN(const pid_t pid,
+             spawn_detached("/proc/self/exe", {"sandbar", "uplink", node_dir_}, fds, false));
   TRY_ASSIGN(Fd process, open_process(pid));
   if (Result<> recorded = record_uplink(node_dir_, pid, identity); !recorded) {
     TRY(kill_uplink(process.get()));

@@ -1,11 +1,13 @@
 // The launcher: a small single-threaded process that forks for each request of one server. It is
 // the parent of the containers that it starts, so it outlives that server until they have ended, to
-// keep their logs and their exit statuses.
+// keep their logs and their exit statuses. One that has its fill of containers leaves new requests
+// to another.
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,7 +16,6 @@
 #include <deque>
 #include <map>
 
-#include "base/log.h"
 #include "node/criu/workers.h"
 #include "node/kernel/cgroups.h"
 #include "node/kernel/process.h"
@@ -24,11 +25,13 @@
 #include "node/launcher/home.h"
 #include "node/launcher/run_record.h"
 #include "node/launcher/wire.h"
-#include "node/node.h"
 #include "node/oci/shim.h"
 
 namespace sandbar::node {
 namespace {
+
+// A fork copies two descriptors for each of them, and each wait looks at them all.
+constexpr size_t kContainersPerLauncher = 256;
 
 Time wall_time() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
 
@@ -99,17 +102,20 @@ class Launcher {
   void unwatch(int fd) { ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 
   void take_request(bool hung_up) {
-    if (hung_up) {  // Requests that still wait are dropped: the next server decides afresh.
+    // Requests that still wait when the server has gone are dropped: the next decides afresh.
+    auto packet = hung_up ? wire::Packet() : wire::receive(wire::kControlFd);
+    if (packet && packet->bytes.empty()) {
       unwatch(wire::kControlFd);
       ::close(wire::kControlFd);
       ::close(wire::kWorkLockFd);
       serving_ = false;
       return;
     }
-    auto packet = wire::receive(wire::kControlFd);
     if (!packet || packet->fds.size() < 2) return;
     packet->fds.resize(3);
     if (auto begun = begin(*packet); !begun) wire::send_reply(packet->fds[0].get(), begun.error());
+    // What has been sent is still served. The server takes its next request to a new launcher.
+    if (containers_.size() >= kContainersPerLauncher) ::shutdown(wire::kControlFd, SHUT_RD);
   }
 
   Result<> begin(wire::Packet& packet) {
@@ -319,16 +325,14 @@ class Launcher {
 
 }  // namespace
 
-int launcher_main(int /*argc*/, char** /*argv*/) {
-  for (int fd = wire::kControlFd; fd <= wire::kLifeLockFd; ++fd) {
-    if (::fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) {
-      log::error("the launcher is started by `sandbar serve`, and not by hand");
-      return 2;
-    }
+}  // namespace sandbar::node
+
+int main() {
+  ::close(sandbar::node::wire::kProgramFd);
+  for (int fd = sandbar::node::wire::kControlFd; fd < sandbar::node::wire::kProgramFd; ++fd) {
+    ::fcntl(fd, F_SETFD, FD_CLOEXEC);
   }
   ::prctl(PR_SET_NAME, "pod-launcher");
   ::umask(0);
-  return Launcher().serve() ? 0 : 1;
+  return sandbar::node::Launcher().serve() ? 0 : 1;
 }
-
-}  // namespace sandbar::node
