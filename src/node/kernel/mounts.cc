@@ -1,6 +1,5 @@
 #include "node/kernel/mounts.h"
 
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -65,11 +64,6 @@ Result<> cover_read_only(const Path& target, const Path& source) {
 }
 
 Result<> enter_root(int mount) {
-  // From Linux 7.0. pivot_root visits every thread of the machine.
-  constexpr unsigned kAsNamespace = 1U << 1U;  // OPEN_TREE_NAMESPACE
-  const Fd space(
-      ::open_tree(mount, "", kAsNamespace | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
-  if (space && ::setns(space.get(), CLONE_NEWNS) == 0) return {};
   if (::fchdir(mount) != 0 || ::syscall(SYS_pivot_root, ".", ".") != 0 ||
       ::umount2(".", MNT_DETACH) != 0 || ::chdir("/") != 0) {
     return os_fail("pivot_root");

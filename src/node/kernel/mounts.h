@@ -29,8 +29,7 @@ Result<> attach_mount(int mount, const Path& target, int dir = AT_FDCWD);
 // That `target` does not exist is success.
 Result<> cover_read_only(const Path& target, const Path& source);
 
-// Makes that mount the root, and drops every mount that is not below it. The caller may end up
-// in a new mount namespace.
+// Makes that mount the root, and drops every mount that is not below it.
 Result<> enter_root(int mount);
 
 }  // namespace sandbar::node

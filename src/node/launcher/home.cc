@@ -157,7 +157,7 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
       ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
     return os_fail("create a mount namespace");
   }
-  TRY_ASSIGN(const Fd spaces_folder, open_file("/proc/self/ns", O_PATH));
+  TRY_ASSIGN(Fd mounts, open_file("/proc/self/ns/mnt", O_RDONLY));
   const std::string top = folder / "home";
   TRY(mount_new("tmpfs", top, MS_NOSUID | MS_NODEV, "mode=755,size=1m"));
   TRY(write_file(top + home::kEmptyFile, "", 0444));
@@ -175,7 +175,7 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
 
   TRY_ASSIGN(const Fd root, open_file(top, O_PATH));
   TRY(enter_root(root.get()));
-  return open_file("mnt", O_RDONLY, 0, spaces_folder.get());
+  return mounts;
 }
 
 Result<> refit_home(int home, pid_t pid) {
