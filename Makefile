@@ -79,6 +79,7 @@ bench-cluster: test-tools build
 	tools/with-cluster python3 bench/cluster.py $(ARGS)
 	$(if $(ARGS),,tools/with-cluster python3 bench/warm_claims.py)
 	$(if $(ARGS),,tools/with-cluster --no-node python3 bench/batches.py --cluster)
+	$(if $(ARGS),,python3 -B bench/peers.py $(if $(PEERS),--peers $(PEERS)))
 
 cluster: test-tools build
 	tools/test-cluster status || tools/test-cluster up

@@ -40,6 +40,11 @@ def wait_for(what: str, probe: Callable[[], object]) -> None:
         time.sleep(0.2)
 
 
+def is_delivered(seen: Any, size: int) -> bool:
+    endpoints = seen["metadata"].get("annotations", {}).get(f"{PREFIX}/endpoints", "[]")
+    return bool(seen.get("status", {}).get("ready") == size == len(set(json.loads(endpoints)) - {""}))
+
+
 def wait_for_delivery(events: Iterable[bytes], name: str, size: int) -> tuple[float, Any, Any]:
     """Reads a watch. Gives the perf_counter() at delivery, and the batch's first and last state."""
     created, line = None, b""
@@ -49,8 +54,6 @@ def wait_for_delivery(events: Iterable[bytes], name: str, size: int) -> tuple[fl
         if seen["metadata"].get("name") != name:
             continue
         created = created or seen
-        endpoints = seen["metadata"].get("annotations", {}).get(f"{PREFIX}/endpoints", "[]")
-        ready = seen.get("status", {}).get("ready")
-        if ready == size == len(set(json.loads(endpoints)) - {""}):
+        if is_delivered(seen, size):
             return arrival, created, seen
     raise RuntimeError(f"the watch ended, after {line!r}")

@@ -13,6 +13,7 @@ from typing import Any
 from audit_log import AuditLog
 from batch_objects import POOL, PREFIX, batch, pool, wait_for, wait_for_delivery
 from kube_api import KubeApi
+from kube_watch import watch
 from report import WARM_UP_ROUNDS, Target
 from sandbar_client import BIN, PATIENCE
 
@@ -107,29 +108,24 @@ def bare_writes(api: KubeApi, pool_status: Any, delivered: Any) -> float:
 
 
 def deliveries(api: KubeApi, size: int, rounds: int) -> list[Target]:
-    watcher = KubeApi()
-    headers = {"Authorization": f"Bearer {watcher.token}"}
-    path = api.path("bsbx", "", SERVED) + "?watch=true&resourceVersion=0"
-    watcher.connection.request("GET", path, None, headers)
-    events = watcher.connection.getresponse()
     times, floors, writes = [], [], []
-    for number in range(-WARM_UP_ROUNDS, rounds):
-        time.sleep(0.5)
-        name = f"of{size}-round{number + WARM_UP_ROUNDS}"
-        log = AuditLog()
-        start = time.perf_counter()
-        create(api, batch(name, size), SERVED)
-        end, _, delivered = wait_for_delivery(events, name, size)
-        time.sleep(0.5)
-        count = len(log.writes())
-        floor = bare_writes(api, api.get("pool", POOL, SERVED)["status"], delivered)
-        if number >= 0:
-            times.append(end - start)
-            floors.append(floor)
-            writes.append(count)
-        api.delete("bsbx", name, SERVED)
-        wait_for_pool(api, "allocated", 0)
-    watcher.connection.close()
+    with watch("bsbx", namespace=SERVED) as events:
+        for number in range(-WARM_UP_ROUNDS, rounds):
+            time.sleep(0.5)
+            name = f"of{size}-round{number + WARM_UP_ROUNDS}"
+            log = AuditLog()
+            start = time.perf_counter()
+            create(api, batch(name, size), SERVED)
+            end, _, delivered = wait_for_delivery(events, name, size)
+            time.sleep(0.5)
+            count = len(log.writes())
+            floor = bare_writes(api, api.get("pool", POOL, SERVED)["status"], delivered)
+            if number >= 0:
+                times.append(end - start)
+                floors.append(floor)
+                writes.append(count)
+            api.delete("bsbx", name, SERVED)
+            wait_for_pool(api, "allocated", 0)
 
     taken, floor = statistics.median(times), statistics.median(floors)
     print(f"A batch of {size}: p50 {taken * 1000:.1f} ms; its writes, bare: {floor * 1000:.1f} ms")

@@ -12,13 +12,15 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from audit_log import AuditLog
 from cluster import install, wait_for, wait_for_quiet
 from kube_api import KubeApi
+from kube_watch import watch
 from report import WARM_UP_ROUNDS, Target, percentile, positive, verdict
+from role_pods import is_ready
 
 GROUP = "extensions.agents.x-k8s.io"
 CLAIMS, POOLS, TEMPLATES = (f"sandbox{s}.{GROUP}" for s in ["claims", "warmpools", "templates"])
@@ -55,23 +57,18 @@ def pool_of(api: KubeApi, size: int, **pod: Any) -> Iterator[None]:
 def ready_claim(api: KubeApi) -> Iterator[tuple[Any, float]]:
     """The claim, and the seconds from the reply to its create until a watch shows it Ready."""
     name = f"bench-{uuid.uuid4().hex[:8]}"
-    watcher = KubeApi()
-    with closing(watcher.connection) as connection:
-        query = f"?watch=true&resourceVersion=0&fieldSelector=metadata.name={name}"
-        authorization = {"Authorization": f"Bearer {watcher.token}"}
-        connection.request("GET", api.path(CLAIMS) + query, headers=authorization)
-        events = connection.getresponse()
+    with watch(CLAIMS, f"metadata.name={name}") as events:
         time.sleep(REST)
         api.create(manifest("SandboxClaim", name, warmPoolRef={"name": POOL}))
         start = time.perf_counter()
         try:
-            while True:
-                line = events.readline()
+            for line in events:
                 seconds = time.perf_counter() - start
                 claim = json.loads(line)["object"]
-                conditions = claim.get("status", {}).get("conditions", [])
-                if any(one["type"] == "Ready" and one["status"] == "True" for one in conditions):
+                if is_ready(claim):
                     break
+            else:
+                raise RuntimeError("the watch ended")
             if claim["status"]["sandbox"]["name"] == name:
                 raise RuntimeError("the claim started cold")
             yield claim, seconds
