@@ -31,9 +31,10 @@ Key template_behind(const Key& pool) {
 
 }  // namespace
 
-ClaimController::ClaimController(const Context& context, Stock& stock, HandedEnv& env)
+ClaimController::ClaimController(const Context& context, Stock& stock, HandedEnv& env, Rush& rush)
     : context_(context),
       env_(env),
+      rush_(rush),
       binder_(context, stock, env),
       claims_(context.caches.of(claim_kind())),
       sandboxes_(context.caches.of(sandbox_kind())),
@@ -90,6 +91,7 @@ Task<Result<>> ClaimController::reconcile(Key key) {
     queue_.add_at(key, *end);
   }
 
+  const Subscription in_rush = claim->status().present() ? Subscription() : rush_.join();
   Binding binding;
   CO_TRY_ASSIGN(binding.sandbox, co_await binder_.recall(claim));
   Result<> outcome;

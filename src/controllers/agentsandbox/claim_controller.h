@@ -5,6 +5,7 @@
 
 #include "base/metrics.h"
 #include "controllers/agentsandbox/binder.h"
+#include "controllers/rush.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 
@@ -13,7 +14,7 @@ namespace sandbar::agentsandbox {
 // Binds each SandboxClaim, passes its metadata on, reports on its Sandbox, and ends it on time.
 class ClaimController {
  public:
-  ClaimController(const Context& context, Stock& stock, HandedEnv& env);
+  ClaimController(const Context& context, Stock& stock, HandedEnv& env, Rush& rush);
   void start() { queue_.start(); }
 
  private:
@@ -34,6 +35,7 @@ class ClaimController {
 
   Context context_;
   HandedEnv& env_;
+  Rush& rush_;
   Binder binder_;
   Cache& claims_;
   Cache& sandboxes_;

@@ -14,13 +14,14 @@ namespace {
 class Controllers final : public Dialect {
  public:
   explicit Controllers(const Context& context)
-      : stock_(context.caches.of(sandbox_kind()), spot_in_pool),
+      : rush_(context.executor),
+        stock_(context.caches.of(sandbox_kind()), spot_in_pool),
         env_(context),
-        sandboxes_(context, env_),
+        sandboxes_(context, env_, rush_),
         templates_(context),
         members_(context),
-        pools_(context, stock_),
-        claims_(context, stock_, env_) {}
+        pools_(context, stock_, rush_),
+        claims_(context, stock_, env_, rush_) {}
 
   void start() override {
     templates_.start();
@@ -31,6 +32,7 @@ class Controllers final : public Dialect {
   }
 
  private:
+  Rush rush_;
   Stock stock_;
   HandedEnv env_;
   SandboxController sandboxes_;

@@ -20,7 +20,7 @@ std::string pool_being_left(const Object& sandbox) {
 
 }  // namespace
 
-PoolController::PoolController(const Context& context, Stock& stock)
+PoolController::PoolController(const Context& context, Stock& stock, Rush& rush)
     : context_(context),
       stock_(stock),
       pools_(context.caches.of(pool_kind())),
@@ -49,19 +49,19 @@ PoolController::PoolController(const Context& context, Stock& stock)
       queue_.add(entry.first);
     }
   }));
-  listening_.push_back(sandboxes_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+  listening_.push_back(sandboxes_.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
     const Duration delay = was_just_taken(before, after) ? kMostAnswerTime : kAfterTheAnswer;
     for (const ObjectPtr& sandbox : {before, after}) {
       if (!sandbox || !is_pooled(*sandbox)) continue;
       const Key pool{std::string(sandbox->ns()), sandbox->controller()["name"].string()};
-      queue_.add_at(pool, context_.executor.now() + delay);
+      rush.add_after(queue_, pool, delay);
     }
   }));
   Cache& claims = context.caches.of(claim_kind());
-  listening_.push_back(claims.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+  listening_.push_back(claims.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
     if (!was_just_answered(before, after)) return;
     const Key pool{std::string(after->ns()), after->spec()["warmPoolRef"]["name"].string()};
-    queue_.add_at(pool, context_.executor.now() + kAfterTheAnswer);
+    rush.add_after(queue_, pool, kAfterTheAnswer);
   }));
 }
 

@@ -6,6 +6,7 @@
 #include "controllers/context.h"
 #include "controllers/stock.h"
 #include "plan/losses.h"
+#include "controllers/rush.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 
@@ -14,7 +15,7 @@ namespace sandbar::agentsandbox {
 // Keeps each SandboxWarmPool at its number of unclaimed members.
 class PoolController {
  public:
-  PoolController(const Context& context, Stock& stock);
+  PoolController(const Context& context, Stock& stock, Rush& rush);
   void start() { queue_.start(); }
 
  private:

@@ -62,7 +62,7 @@ Task<Result<ObjectPtr>> keep_child(Cache& cache, ObjectPtr child, ObjectPtr sand
 
 }  // namespace
 
-SandboxController::SandboxController(const Context& context, HandedEnv& env)
+SandboxController::SandboxController(const Context& context, HandedEnv& env, Rush& rush)
     : context_(context),
       env_(env),
       sandboxes_(context.caches.of(sandbox_kind())),
@@ -78,19 +78,24 @@ SandboxController::SandboxController(const Context& context, HandedEnv& env)
       queue_(context.executor, "agentsandbox sandbox",
              context.settings.workers_for(sandbox_kind(), kSandboxWorkers),
              std::bind_front(&SandboxController::reconcile, this)) {
-  listening_.push_back(sandboxes_.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+  listening_.push_back(sandboxes_.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
     if (!after) return;
     if (was_just_taken(before, after)) {
-      queue_.add_at(after->key(), context_.executor.now() + kMostAnswerTime);
+      rush.add_after(queue_, after->key(), kMostAnswerTime);
     } else {
       queue_.add(after->key());
     }
   }));
   Cache& claims = context.caches.of(claim_kind());
-  listening_.push_back(claims.listen([this](const ObjectPtr& before, const ObjectPtr& after) {
+  listening_.push_back(claims.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
     if (!was_just_answered(before, after)) return;
     const Key sandbox{std::string(after->ns()), after->status()["sandbox"]["name"].string()};
-    queue_.add_at(sandbox, context_.executor.now() + kAfterTheAnswer);
+    // A network policy may select the pod by a label that its claim gives it.
+    if (after->spec()["additionalPodMetadata"].fields().empty()) {
+      rush.add_after(queue_, sandbox, kAfterTheAnswer);
+    } else {
+      queue_.add_at(sandbox, context_.executor.now() + kAfterTheAnswer);
+    }
   }));
   for (Cache* children : {&pods_, &services_, &volume_claims_}) {
     listening_.push_back(

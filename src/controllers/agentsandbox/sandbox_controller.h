@@ -7,6 +7,7 @@
 #include "controllers/checkpoint_collector.h"
 #include "controllers/keeper.h"
 #include "plan/lifecycle.h"
+#include "controllers/rush.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 
@@ -16,7 +17,7 @@ namespace sandbar::agentsandbox {
 // its time has come.
 class SandboxController {
  public:
-  SandboxController(const Context& context, HandedEnv& env);
+  SandboxController(const Context& context, HandedEnv& env, Rush& rush);
   void start() {
     queue_.start();
     collector_.start();

@@ -96,9 +96,10 @@ struct Round {
 
 }  // namespace
 
-ClaimController::ClaimController(const Context& context, Allocator& allocator)
+ClaimController::ClaimController(const Context& context, Allocator& allocator, Rush& rush)
     : context_(context),
       allocator_(allocator),
+      rush_(rush),
       claims_(context.caches.of(kinds::sandbox_claim())),
       sets_(context.caches.of(kinds::sandbox_set())),
       sandboxes_(context.caches.of(kinds::sandbox())),
@@ -142,6 +143,7 @@ Task<Result<>> ClaimController::reconcile(Key key) {
   if (const Result<> valid = check_unadmitted(*claim); !valid) {
     co_return co_await complete(claim, "InvalidSpec", valid.error().message);
   }
+  const Subscription in_rush = claim->status().present() ? Subscription() : rush_.join();
   Json status = claim->status().json();
   place(status, {"observedGeneration"}) = claim->generation();
   if (!claim->status()["claimStartTime"].present()) {

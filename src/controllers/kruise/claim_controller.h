@@ -3,6 +3,7 @@
 #include <map>
 
 #include "controllers/kruise/allocator.h"
+#include "controllers/rush.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 
@@ -11,7 +12,7 @@ namespace sandbar::kruise {
 // Fills each SandboxClaim from its SandboxSet, and removes the claim some time after that.
 class ClaimController {
  public:
-  ClaimController(const Context& context, Allocator& allocator);
+  ClaimController(const Context& context, Allocator& allocator, Rush& rush);
   void start() { queue_.start(); }
 
  private:
@@ -33,6 +34,7 @@ class ClaimController {
 
   Context context_;
   Allocator& allocator_;
+  Rush& rush_;
   Cache& claims_;
   Cache& sets_;
   Cache& sandboxes_;

@@ -13,12 +13,13 @@ namespace sandbar::kruise {
 class Controllers final : public Dialect {
  public:
   explicit Controllers(const Context& context)
-      : stock_(context),
+      : rush_(context.executor),
+        stock_(context),
         agents_(context),
         allocator_(context, agents_),
         sandboxes_(context, agents_),
-        sets_(context, stock_),
-        claims_(context, allocator_),
+        sets_(context, stock_, rush_),
+        claims_(context, allocator_, rush_),
         updates_(context),
         checkpoints_(context, sandboxes_.keeper()) {}
 
@@ -33,6 +34,7 @@ class Controllers final : public Dialect {
   Allocator& allocator() { return allocator_; }
 
  private:
+  Rush rush_;
   Stock stock_;
   AgentInit agents_;
   Allocator allocator_;

@@ -37,9 +37,10 @@ std::string referred_template(const Object& set) {
   return name.present() ? Key{std::string(set.ns()), name.string()}.to_string() : "";
 }
 
-SetController::SetController(const Context& context, Stock& stock)
+SetController::SetController(const Context& context, Stock& stock, Rush& rush)
     : context_(context),
       stock_(stock),
+      rush_(rush),
       sets_(context.caches.of(kinds::sandbox_set())),
       sandboxes_(context.caches.of(kinds::sandbox())),
       templates_(context.caches.of(kinds::sandbox_template())),
@@ -76,7 +77,7 @@ void SetController::member_changed(const ObjectPtr& before, const ObjectPtr& aft
   for (const ObjectPtr& sandbox : {before, after}) {
     if (!sandbox || !is_pooled(*sandbox)) continue;
     const Key set{std::string(sandbox->ns()), sandbox->controller()["name"].string()};
-    queue_.add_at(set, context_.executor.now() + kAfterTheAnswer);
+    rush_.add_after(queue_, set, kAfterTheAnswer);
     if (sandbox != after || sandbox->deleting() || !sets_.find(set)) continue;
     const JsonView message = sandbox->status()["message"];
     if (message.present() || is_finished(*sandbox)) {

@@ -5,6 +5,7 @@
 #include "controllers/kruise/pledges.h"
 #include "controllers/kruise/stock.h"
 #include "plan/losses.h"
+#include "controllers/rush.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 
@@ -13,7 +14,7 @@ namespace sandbar::kruise {
 // Keeps each SandboxSet at its number of unclaimed members, made from its present template.
 class SetController {
  public:
-  SetController(const Context& context, Stock& stock);
+  SetController(const Context& context, Stock& stock, Rush& rush);
   void start() { queue_.start(); }
 
  private:
@@ -43,6 +44,7 @@ class SetController {
 
   Context context_;
   Stock& stock_;
+  Rush& rush_;
   Cache& sets_;
   Cache& sandboxes_;
   Cache& templates_;

@@ -27,6 +27,11 @@ Result<> check_whole(const Kind& kind, const Request& request) {
               kind.resource(), kMaxJsonDepth);
 }
 
+// Whoever makes such an object waits for its status.
+bool answers_by_status(const Kind& kind) {
+  return kind.plural == "sandboxclaims" || kind.plural == "batchsandboxes";
+}
+
 bool shows_create(const Object& found, Object sent, bool generated) {
   erase(sent.json(), {"status"});
   // Under a name of our own making, defaults and rewritten quantities need not be told apart.
@@ -125,7 +130,7 @@ class KubeStore final : public Store {
     if (!kind.has_status) co_return fail(Code::kNotFound, "{} have no status", kind.resource());
     CO_TRY(check_update(kind, object));
     Request request = write_request("PUT", "update", kind, object.key(), object.json(), "/status");
-    yield(request);
+    if (!answers_by_status(kind)) yield(request);
     const ShowsWrite shows = [&](const Object& found) {
       return found.uid() == object.uid() && found.status().json() == object.status().json();
     };

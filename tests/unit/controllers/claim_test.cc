@@ -55,13 +55,15 @@ class RemoteClaims : public World {
                   test.vault,    test.events, test.settings},
           agents(context),
           allocator(context, agents),
-          claims(context, allocator) {}
+          rush(test.executor),
+          claims(context, allocator, rush) {}
     UnadmittingStore lax;
     RemoteStore line;
     Caches caches;
     Context context;
     AgentInit agents;
     kruise::Allocator allocator;
+    Rush rush;
     kruise::ClaimController claims;
   };
 
