@@ -42,7 +42,9 @@ def wait_for(what: str, probe: Callable[[], object]) -> None:
 
 def is_delivered(seen: Any, size: int) -> bool:
     endpoints = seen["metadata"].get("annotations", {}).get(f"{PREFIX}/endpoints", "[]")
-    return bool(seen.get("status", {}).get("ready") == size == len(set(json.loads(endpoints)) - {""}))
+    return bool(
+        seen.get("status", {}).get("ready") == size == len(set(json.loads(endpoints)) - {""})
+    )
 
 
 def wait_for_delivery(events: Iterable[bytes], name: str, size: int) -> tuple[float, Any, Any]:

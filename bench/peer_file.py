@@ -6,6 +6,8 @@ from pathlib import Path
 
 from sandbar_client import BIN
 
+APIS = {"opensandbox": "OpenSandbox", "agentsandbox": "agent-sandbox", "kruise": "OpenKruise"}
+
 
 @dataclass(frozen=True)
 class Contender:
@@ -34,4 +36,10 @@ SANDBAR = Contender(
 def read_peers(path: Path | None) -> dict[str, Contender]:
     """By dialect."""
     tables = tomllib.loads(path.read_text()) if path else {}
-    return {dialect: Contender(**table) for dialect, table in tables.items()}
+    peers = {dialect: Contender(**table) for dialect, table in tables.items()}
+    for dialect, peer in peers.items():
+        if dialect not in APIS:
+            raise ValueError(f"[{dialect}] is not one of {', '.join(APIS)}")
+        if not peer.manifests or (dialect == "kruise" and not peer.manager):
+            raise ValueError(f"[{dialect}] needs `manifests`, and OpenKruise a `manager`")
+    return peers

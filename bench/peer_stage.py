@@ -8,6 +8,7 @@ import urllib.request
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -77,7 +78,9 @@ class Stage(ExitStack):
         config = (FOLDER / "sandbar.kubeconfig").read_text().replace("127.0.0.1", NODE_ADDRESS)
         (FOLDER / "contender.kubeconfig").write_text(config)
         if self.simulated:
-            self._start("node", [sys.executable, str(Path(__file__).with_name("simulated_node.py"))])
+            self._start(
+                "node", [sys.executable, str(Path(__file__).with_name("simulated_node.py"))]
+            )
         self.start_controller()
 
     def _start(self, role: str, command: list[str], **more: str) -> None:
@@ -110,7 +113,7 @@ class Stage(ExitStack):
             role = f"manager{number}"
             command = ["unshare", "--net", "sh", "-ec", ON_OWN_NETWORK, "sh"]
             self._start(role, command + self.contender.manager, HOSTNAME=role, POD_IP=address)
-            wait_for(role, lambda: is_up(address))  # noqa: B023
+            wait_for(role, partial(is_up, address))
 
     def _check_processes(self) -> None:
         for role, process in self.processes.items():

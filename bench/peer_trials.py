@@ -62,12 +62,14 @@ def batches(stage: Stage, samples: Samples, size: int, rounds: int) -> None:
             with stage.metered():
                 start = time.perf_counter()
                 api.create(batch(name, size))
+                created = api.seconds
                 end, _, delivered = wait_for_delivery(lines, name, size)
             endpoints = delivered["metadata"]["annotations"]["sandbox.opensandbox.io/endpoints"]
             check(set(json.loads(endpoints)) == addresses, "the endpoints are not the pool's")
             stage.settle()
             if number >= WARM_UP_ROUNDS:
                 samples["time"].append((end - start) * 1000)
+                samples["create"].append(created * 1000)
                 samples["writes"].append(len(log.writes()))
             api.delete(kind, name)
             wait_for(
@@ -113,7 +115,9 @@ def creates(stage: Stage, samples: Samples, size: int, rounds: int) -> None:
     # By this variable a template says that it brings its own agent, so both make the same pod.
     stage.fill(2 * size, pod_template(True, env=[{"name": "ENVD_DIR", "value": "/mnt/envd"}]))
     stage.start_managers()
-    body = json.dumps({"templateID": POOL, "timeout": 3600, "secure": True}).encode()
+    warm_only = {"e2b.agents.kruise.io/create-on-no-stock": "false"}
+    fields = {"templateID": POOL, "timeout": 3600, "secure": True, "metadata": warm_only}
+    body = json.dumps(fields).encode()
     made: list[Any] = []
 
     def create_in_turn(number: int) -> list[float]:
@@ -129,15 +133,12 @@ def creates(stage: Stage, samples: Samples, size: int, rounds: int) -> None:
     with ThreadPoolExecutor(CLIENTS) as clients:
         for number in range(1 + rounds):
             stage.settle()
-            spares = stage.api.list("sbx", "agents.kruise.io/sandbox-claimed=false")
             with stage.metered():
                 times = [t for some in clients.map(create_in_turn, range(CLIENTS)) for t in some]
-            claimed = stage.api.list("sbx", "agents.kruise.io/sandbox-claimed=true")
-            warm = {s["metadata"]["uid"] for s in spares} & {s["metadata"]["uid"] for s in claimed}
-            check(len(claimed) == len(made), "not one Sandbox to a create")
             if number > 0:
                 samples["time"] += times
-                samples["warm"].append(len(warm) / size)
+    claimed = stage.api.list("sbx", "agents.kruise.io/sandbox-claimed=true")
+    check(len(claimed) == len(made), "not one Sandbox to a create")
     with urllib.request.urlopen(f"http://127.0.0.1:{AGENT_PORT}/") as reply:
         told = set(json.load(reply))
     check(len({one["sandboxID"] for one in made}) == len(made), "an id was given twice")
@@ -158,15 +159,15 @@ def scale(stage: Stage, samples: Samples, size: int, rounds: int) -> None:
 
     with watch(stage.dialect.claims) as lines:
         for members in (size // 10, size):
-            before, start, added = controller_cpu(), time.perf_counter(), members - stage.size
+            before, start = controller_cpu(), time.perf_counter()
             log, servers = AuditLog(), stage.cpu["API server and etcd"]
             with stage.metered():
                 stage.fill(members, pod_template(True))
             servers = stage.cpu["API server and etcd"] - servers
             samples["fill cpu"].append(controller_cpu() - before)
             samples["fill seconds"].append(time.perf_counter() - start)
-            samples["server ms a member"].append(servers / 1000 / added)
-            samples["writes a member"].append(len(log.writes()) / added)
+            samples["server cpu"].append(servers / 1e6)
+            samples["writes"].append(len(log.writes()))
             before = controller_cpu()
             for _ in range(rounds):
                 time.sleep(CLAIM_SPACING)
@@ -180,7 +181,6 @@ def scale(stage: Stage, samples: Samples, size: int, rounds: int) -> None:
         samples["idle cpu"].append((controller_cpu() - before) * 1000 / IDLE_SECONDS)
         status = Path(f"/proc/{stage.processes['controller'].pid}/status").read_text()
         samples["memory"].append(mebibytes(status, "VmRSS"))
-        samples["peak memory"].append(mebibytes(status, "VmHWM"))
         for _ in range(3):
             stage.stop_controller()
             start = time.perf_counter()

@@ -14,11 +14,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from peer_file import SANDBAR, Contender, read_peers
+from peer_file import APIS, SANDBAR, Contender, read_peers
 from report import Figure, Row, Target, positive, verdict
 
 BENCH = Path(__file__).resolve().parent
-APIS = {"opensandbox": "OpenSandbox", "agentsandbox": "agent-sandbox", "kruise": "OpenKruise"}
 NOISE = 1.25  # What "the same cost" allows for.
 
 
@@ -40,7 +39,7 @@ class Outcome:
     def cpu_shares(self) -> str:
         total = sum(self.cpu.values())
         shares = ", ".join(f"{part} {used / total:.0%}" for part, used in sorted(self.cpu.items()))
-        return f"CPU with {self.contender.name}, {total / 1e6:.1f} s in all: {shares}"
+        return f"CPU while the clock ran, {total / 1e6:.1f} s: {shares}"
 
 
 def run(trial: Trial, contender: Contender) -> Outcome:
@@ -50,7 +49,9 @@ def run(trial: Trial, contender: Contender) -> Outcome:
         command = [str(BENCH.parent / "tools/with-cluster"), *["--no-node"] * trial.simulated]
         command += ["python3", str(BENCH / "peer_trials.py"), json.dumps(order)]
         subprocess.run(command, check=True, env=os.environ | {"CLUSTER_DIR": ""})
-        return Outcome(contender, **json.load(output))
+        outcome = Outcome(contender, **json.load(output))
+    print(f"  {outcome.cpu_shares()}")
+    return outcome
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,13 @@ class Match:
     ) -> Row:
         """`target` is given our figure and the peer's."""
         ours = figure(self.ours.samples)
-        notes = [self.node, self.ours.cpu_shares()]
         if not self.theirs:
-            return Row(work, unit, ours, {}, [], "\n  ".join([*notes, "No peer was given."]))
+            return Row(work, unit, ours, {}, [], f"{self.node} No peer was given.")
         peer, theirs = self.theirs.contender, figure(self.theirs.samples)
-        notes += [self.theirs.cpu_shares(), peer.describe(self.trial.work == "creates")]
-        targets = [target(ours, theirs)] if target else []
-        return Row(work, unit, ours, {peer.name: theirs}, targets, "\n  ".join(notes))
+        if not target:
+            return Row(work, unit, ours, {peer.name: theirs}, [], self.node)
+        note = f"{self.node} {peer.describe(self.trial.work == 'creates')}"
+        return Row(work, unit, ours, {peer.name: theirs}, [target(ours, theirs)], note)
 
     @property
     def node(self) -> str:
@@ -96,6 +97,7 @@ def share(name: str, most: float) -> Callable[[Figure, Figure], Target]:
 def batch_rows(match: Match) -> Iterator[Row]:
     work = f"A batch of {match.trial.size} from a pool"
     yield match.row(work, "ms", of("time"), faster("A batch, faster than OpenSandbox", 5))
+    yield match.row(f"{work}: the client's own create", "ms", of("create"))
     yield match.row(f"{work}: writes", "writes", of("writes"))
 
 
@@ -127,15 +129,20 @@ def scale_rows(match: Match) -> Iterator[Row]:
     yield match.row(f"{work}: memory", "MiB", of("memory"), share(f"Memory, over {api}'s", 0.25))
     yield match.row(f"{work}: CPU", "s", total("fill cpu"), share(f"CPU, over {api}'s", 0.25))
     yield match.row(f"{work}: CPU at rest", "ms a second", of("idle cpu"))
+    yield match.row(f"{work}: CPU of the API server and etcd", "s", total("server cpu"))
+    yield match.row(f"{work}: writes", "writes", total("writes"))
     yield match.row(f"{work}: time to make them", "s", total("fill seconds"))
 
-    for what, at_small, at_large in [
-        ("a claim", *(Figure.of(ours[f"claim among {size}"]) for size in (small, large))),
-        ("CPU for a claim", *map(Figure, ours["claim cpu"])),
-    ]:
+    costs = {
+        "a claim": [Figure.of(ours[f"claim among {size}"]) for size in (small, large)],
+        "CPU for a claim": [Figure(cpu) for cpu in ours["claim cpu"]],
+    }
+    for what, (at_small, at_large) in costs.items():
         name = f"{api}: {what} among {large}, over {small}"
         target = Target(name, at_large.p50 / at_small.p50, NOISE, "x")
-        yield Row(f"{work}: {what}", "ms", at_large, {f"Among {small}": at_small}, [target], match.node)
+        yield Row(
+            f"{work}: {what}", "ms", at_large, {f"Among {small}": at_small}, [target], match.node
+        )
 
     restart = match.row(f"{work}: a restart", "s", of("restart"))
     restart.targets.append(Target(f"{api}: a restart among {large}", restart.ours.p50, 2, "s"))
@@ -160,7 +167,12 @@ def main() -> int:
     parser.add_argument("--rounds", type=positive, help="(20 batches; 7; for scale 40 claims)")
     parser.add_argument("--no-node", action="store_true", help="simulate the batches' pods too")
     options = parser.parse_args()
-    peers = read_peers(options.peers)
+    if options.size and options.size < 10:
+        parser.error("--size must be at least 10")
+    try:
+        peers = read_peers(options.peers)
+    except (OSError, TypeError, ValueError) as error:
+        parser.error(f"{options.peers}: {error}")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     targets: list[Target] = []
     for work in options.only:

@@ -20,7 +20,13 @@ from kube_watch import watch
 POD_NETWORK = ipaddress.ip_network("198.18.0.0/16")
 AGENT_PORT = 49983
 REPORTERS = 4
-CONDITIONS = ["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"]
+CONDITIONS = [
+    "PodReadyToStartContainers",
+    "Initialized",
+    "Ready",
+    "ContainersReady",
+    "PodScheduled",
+]
 
 
 def running_status(pod: Any, address: str) -> Any:
