@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "controllers/kruise/blueprint.h"
+#include "controllers/waves.h"
 #include "objects/admission.h"
 #include "objects/kruise.h"
 
@@ -146,13 +147,14 @@ Task<Result<>> SetController::converge(ObjectPtr& set, const Json& blueprint,
     queue_.add_at(set->key(), losses->second.resume);
     co_return Result<>();
   }
-  for (int64_t made = 0; made < std::min(actions.create, kMostPerRound); ++made) {
-    Object member = make_sandbox(*set, blueprint);
-    member.set_controller(*set);
-    CO_TRY(co_await sandboxes_.create(std::move(member)));
-    co_await next_turn(context_.executor);
+  if (actions.create == 0) co_return Result<>();
+  Object member = make_sandbox(*set, blueprint);
+  member.set_controller(*set);
+  std::vector<Task<Result<>>> creates;
+  while (std::ssize(creates) < std::min(actions.create, kMostPerRound)) {
+    creates.push_back(without_value(sandboxes_.create(member)));
   }
-  co_return Result<>();
+  co_return co_await run_in_waves(context_.executor, std::move(creates));
 }
 
 Result<plan::PoolActions> SetController::plan_for(const Object& set,
