@@ -13,7 +13,7 @@ ObjectPtr marked_as_deleting(const Object& object, JsonView mark) {
 
 }  // namespace
 
-Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions selection)
+Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions selection, Cache* earlier)
     : executor_(executor),
       store_(store),
       kind_(kind),
@@ -21,6 +21,20 @@ Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions sel
       became_synced_(executor) {
   // What the watch will never speak of must not get in by being written.
   if (selection_.ns.empty() && kind.namespaced) selection_.ns = store.only_namespace();
+  if (earlier == nullptr) {
+    follow();
+  } else {
+    waiting_to_ask_.spawn(follow_after(*earlier));
+  }
+}
+
+Task<> Cache::follow_after(Cache& earlier) {
+  co_await earlier.wait_synced();
+  follow();
+}
+
+void Cache::follow() {
+  asked_ = true;
   Watcher watcher;
   watcher.replaced = [this](const Listing& listing) { replace(listing); };
   watcher.written = [this](const ObjectPtr& object) {
@@ -32,7 +46,7 @@ Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions sel
     const ObjectPtr held = find(object->key());
     if (held && held->version() <= watched_version_) drop(held->key());
   };
-  watch_ = store.watch(kind, selection_, std::move(watcher));
+  watch_ = store_.watch(kind_, selection_, std::move(watcher));
 }
 
 Task<> Cache::wait_synced() {
@@ -183,14 +197,14 @@ void Cache::announce(const ObjectPtr& before, const ObjectPtr& after) {
   }
 }
 
-Cache& Caches::of(const Kind& kind, const ListOptions& selection) {
+Cache& Caches::of(const Kind& kind, const ListOptions& selection, Cache* earlier) {
   const std::string name = fmt::format("{} {} {} {}", kind.resource(), selection.ns, selection.name,
                                        selection.labels.text());
-  return caches_.try_emplace(name, executor_, store_, kind, selection).first->second;
+  return caches_.try_emplace(name, executor_, store_, kind, selection, earlier).first->second;
 }
 
-Cache& Caches::labelled(const Kind& kind, std::string_view selector) {
-  return of(kind, {.labels = Selector::parse(selector).value()});
+Cache& Caches::labelled(const Kind& kind, std::string_view selector, Cache* earlier) {
+  return of(kind, {.labels = Selector::parse(selector).value()}, earlier);
 }
 
 Task<> Caches::wait_synced() {

@@ -22,11 +22,15 @@ class Cache {
   // It may run inside a write, so it should only note what to do, as WorkQueue::add does.
   using Listener = std::function<void(const ObjectPtr& before, const ObjectPtr& after)>;
 
-  Cache(Executor& executor, Store& store, const Kind& kind, ListOptions selection = {});
+  // With `earlier`, it lists only once that one has filled.
+  Cache(Executor& executor, Store& store, const Kind& kind, ListOptions selection = {},
+        Cache* earlier = nullptr);
 
   [[nodiscard]] const Kind& kind() const { return kind_; }
   [[nodiscard]] bool synced() const { return synced_; }
   Task<> wait_synced();
+  // Until it has, it will show at least all that is in the store now.
+  [[nodiscard]] bool has_asked() const { return asked_; }
 
   // Null if there is none.
   [[nodiscard]] ObjectPtr find(const Key& key) const;
@@ -48,6 +52,8 @@ class Cache {
   Task<Result<ObjectPtr>> refresh(Key key);
 
  private:
+  void follow();
+  Task<> follow_after(Cache& earlier);
   Result<ObjectPtr> keep(Result<ObjectPtr> written);
   void put(ObjectPtr object);
   void watched(uint64_t version);
@@ -65,9 +71,11 @@ class Cache {
   std::map<Key, uint64_t> left_at_;
   std::map<uint64_t, std::shared_ptr<Listener>> listeners_;
   uint64_t next_listener_ = 0;
+  bool asked_ = false;
   bool synced_ = false;
   Signal became_synced_;
   Subscription watch_;
+  TaskGroup waiting_to_ask_;
 };
 
 // One cache for each kind and selection, made when first asked for.
@@ -75,9 +83,9 @@ class Caches {
  public:
   Caches(Executor& executor, Store& store) : executor_(executor), store_(store) {}
 
-  Cache& of(const Kind& kind, const ListOptions& selection = {});
+  Cache& of(const Kind& kind, const ListOptions& selection = {}, Cache* earlier = nullptr);
   // Of the objects that have a label, in kubectl's form, which must be valid.
-  Cache& labelled(const Kind& kind, std::string_view selector);
+  Cache& labelled(const Kind& kind, std::string_view selector, Cache* earlier = nullptr);
   // For what is not worth a cache.
   [[nodiscard]] Store& store() const { return store_; }
   // Ends when each cache made so far has filled.

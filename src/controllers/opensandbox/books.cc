@@ -28,7 +28,7 @@ Books::Books(const Context& context, Queues& work)
     : queues(work),
       pools(context.caches.of(pool_kind())),
       batches(context.caches.of(batch_kind())),
-      pool_pods(context.caches.labelled(kinds::pod(), kPoolLabel)),
+      pool_pods(context.caches.labelled(kinds::pod(), kPoolLabel, &pools)),
       batch_pods(context.caches.labelled(kinds::pod(), kBatchLabel)),
       executor_(context.executor),
       by_pool_(pool_pods, controller_uid_of),
@@ -107,6 +107,8 @@ void Books::pool_changed(const ObjectPtr& before, const ObjectPtr& after) {
   } else {
     book = books_[key] = std::make_shared<PoolBook>(after, pool_pods);
     read_ledger(*book);
+    // At a start, the cache's own list comes after this ledger, and saves a second.
+    book->trusted = !pool_pods.has_asked() && book->ledger_check;
     for (const auto& [pod, object] : pods_of_pool(*after)) book->sort(pod.name);
     queues.pools.add(key);
   }

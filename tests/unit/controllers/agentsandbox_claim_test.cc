@@ -67,6 +67,20 @@ TEST_F(WarmClaim, IsAnsweredBeforeItsRefillHoweverSlowTheStore) {
   }
 }
 
+TEST_F(WarmClaim, InARushAllAreAnsweredBeforeAnyRefill) {
+  constexpr int kClaims = 80;
+  warm(kClaims);
+  leader->remote.most_latency = 100ms;
+  auto& made = leader->remote.writes;
+  made.clear();
+  for (int claim = 0; claim < kClaims; ++claim) create(claim_of(fmt::format("c{}", claim)));
+  settle(1min);
+  EXPECT_EQ(std::count(made.begin(), made.begin() + ptrdiff_t{3} * kClaims, "status sandboxclaims"),
+            kClaims);
+  expect_one_each(kClaims);
+  EXPECT_EQ(members().size(), kClaims);
+}
+
 TEST_F(WarmClaim, BindsExactlyOneWithTwoLeadersStaleCachesAndCrashes) {
   warm(4);
   std::mt19937 random(7);

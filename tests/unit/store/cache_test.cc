@@ -38,6 +38,16 @@ TEST_F(CacheTest, ShowsItsOwnWritesAtOnceAndNeverGoesBack) {
   EXPECT_EQ(seen, "red blue ");
 }
 
+TEST_F(CacheTest, MayWaitWithItsListForAnotherToFill) {
+  Cache first(executor, *store, kinds::secret());
+  const Cache second(executor, *store, kinds::config_map(), {}, &first);
+  EXPECT_TRUE(first.has_asked());
+  EXPECT_FALSE(second.has_asked());
+  executor.run_for(0s);
+  EXPECT_TRUE(second.has_asked());
+  EXPECT_TRUE(second.synced());
+}
+
 TEST_F(CacheTest, TellsANewObjectFromAnOldOneOfItsName) {
   const Index by_colour(cache,
                         [](const Object& object) { return std::string(object.label("colour")); });

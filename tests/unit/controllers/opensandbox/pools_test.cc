@@ -162,6 +162,17 @@ TEST_F(Pools, RestartGivesFreshContainersEachTime) {
   EXPECT_EQ(writes("create pods"), 1);
 }
 
+TEST_F(Pools, ANewLeaderServesFromTheOneListOfItsCache) {
+  add_pool({0, 2, 2, 2});
+  add_batch("a", "poolRef: pool");
+  restart();
+  run();
+  add_batch("b", "poolRef: pool");
+  EXPECT_EQ(batch_counts("b"), "1 1 1");
+  EXPECT_NE(members("b"), members("a"));
+  EXPECT_EQ(leader->link.reads, 0);
+}
+
 TEST_F(Pools, APodThatWillNotRestartIsDeleted) {
   add_pool({0, 1, 1, 1}, "Restart", "stubborn");
   add_batch("a", "poolRef: pool");
