@@ -21,6 +21,9 @@ class WrappedExchange : public net::Exchange {
   }
   Task<Result<>> write(std::string_view piece) override { return inner_.write(piece); }
   Task<Result<>> finish() override { return inner_.finish(); }
+  Task<Result<bool>> write_from(net::AsyncFd& socket, uint64_t bytes) override {
+    return inner_.write_from(socket, bytes);
+  }
   Task<Result<net::Stream*>> upgrade(int status, net::Headers headers) override {
     return inner_.upgrade(status, std::move(headers));
   }

@@ -20,6 +20,7 @@ class BufferedStream final : public Stream {
     return inner_.write_pieces(pieces);
   }
   void close_write() override { inner_.close_write(); }
+  AsyncFd* bare_socket() override { return ahead_.empty() ? inner_.bare_socket() : nullptr; }
 
  private:
   Stream& inner_;

@@ -18,6 +18,7 @@ class FdStream final : public Stream {
   Task<Result<>> write(std::string_view bytes) override;
   Task<Result<>> write_pieces(std::span<const std::string_view> pieces) override;
   void close_write() override;
+  AsyncFd* bare_socket() override { return is_socket_ ? &fd_ : nullptr; }
 
   // Ends when the other end of a socket has closed or been reset. It consumes nothing, but counts
   // as a read.

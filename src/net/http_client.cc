@@ -6,6 +6,8 @@ namespace sandbar::net {
 namespace {
 
 constexpr int kMaxInterimResponses = 8;
+// Less would not pay for a pipe.
+constexpr uint64_t kLeastPouredBytes = uint64_t{256} << 10U;
 
 Task<Result<ResponseHead>> read_final_head(MessageReader& reader, std::string_view method) {
   const MessageKind kind = method == "HEAD" ? MessageKind::kResponseToHead : MessageKind::kResponse;
@@ -63,6 +65,15 @@ Call::Call(Executor& executor, Stream& stream, const RequestHead& request,
 }
 
 Task<Result<ResponseHead>> Call::response() { return read_final_head(reader_, method_); }
+
+Task<Result<>> Call::pour_into(Exchange& exchange) {
+  AsyncFd* socket = stream_.bare_socket();
+  if (socket == nullptr || reader_.bytes_due() < kLeastPouredBytes) co_return {};
+  stream_.ahead().release();
+  CO_TRY_ASSIGN(const bool poured, co_await exchange.write_from(*socket, reader_.bytes_due()));
+  if (poured) reader_.skip_body();
+  co_return {};
+}
 
 bool Call::reusable() const {
   return writer_.finished() && reader_.done() && reader_.keep_alive() && stream_.ahead().empty();

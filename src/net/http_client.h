@@ -4,6 +4,7 @@
 
 #include "base/task.h"
 #include "net/http.h"
+#include "net/http_server.h"
 #include "net/message_reader.h"
 #include "net/message_writer.h"
 #include "net/stream.h"
@@ -34,6 +35,9 @@ class Call {
   // After response(): the next piece of its body, valid until the next read. Empty at the end.
   Task<Result<std::string_view>> read() { return reader_.read(); }
   Task<Result<std::string>> read_body(size_t limit) { return reader_.read_all(limit); }
+  // Passes the rest of a large body on without copying it, if both connections allow that. Else it
+  // does nothing.
+  Task<Result<>> pour_into(Exchange& exchange);
   // After a 101, or a 200 to CONNECT: the connection, from the first byte after the head.
   Stream& upgraded() { return stream_; }
 

@@ -33,6 +33,11 @@ class Exchange {
   virtual Task<Result<>> start(int status, Headers headers, std::optional<uint64_t> length) = 0;
   virtual Task<Result<>> write(std::string_view piece) = 0;
   virtual Task<Result<>> finish() = 0;
+  // As write() of the next `bytes` of `socket`, which the kernel moves without copying them. False,
+  // with nothing done, where it cannot.
+  virtual Task<Result<bool>> write_from(AsyncFd& /*socket*/, uint64_t /*bytes*/) {
+    co_return false;
+  }
   // ...or a head (101, or 200 to CONNECT) after which the connection is the handler's until it
   // ends.
   virtual Task<Result<Stream*>> upgrade(int status, Headers headers) = 0;

@@ -33,6 +33,7 @@ Task<Result<HttpParser::Step>> MessageReader::advance(size_t window) {
 
 Task<Result<MessageHead>> MessageReader::read_head(MessageKind kind, size_t limit) {
   parser_ = HttpParser::make(kind);
+  skipped_ = false;
   for (size_t left = limit; !parser_->head_done();) {
     const Result<HttpParser::Step> step = co_await advance(left);
     if (step.failed_with(Code::kTooLarge)) {
@@ -52,7 +53,7 @@ Task<Result<MessageHead>> MessageReader::read_head(MessageKind kind, size_t limi
 
 Task<Result<std::string_view>> MessageReader::read() {
   if (error_) co_return *error_;
-  while (!parser_->done()) {
+  while (!done()) {
     const Result<HttpParser::Step> step = co_await advance(Buffer::kCapacity);
     if (!step) co_return error_.emplace(step.error());
     declared_left_ -= std::min<uint64_t>(declared_left_, step->body.size());

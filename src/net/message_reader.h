@@ -24,9 +24,17 @@ class MessageReader {
   // kTooLarge if the rest of the body is declared to pass `limit`.
   [[nodiscard]] Result<> check_size(uint64_t limit) const;
 
+  // Of a body with a length.
+  [[nodiscard]] uint64_t bytes_due() const { return declared_left_; }
+  // For when those have been taken from the stream by another way.
+  void skip_body() {
+    declared_left_ = 0;
+    skipped_ = true;
+  }
+
   [[nodiscard]] bool begun() const { return begun_; }
   [[nodiscard]] bool failed() const { return error_.has_value(); }
-  [[nodiscard]] bool done() const { return !failed() && parser_ && parser_->done(); }
+  [[nodiscard]] bool done() const { return !failed() && parser_ && (skipped_ || parser_->done()); }
   // Whether the head lets another message follow on this connection.
   [[nodiscard]] bool keep_alive() const { return keep_alive_; }
 
@@ -38,6 +46,7 @@ class MessageReader {
   std::unique_ptr<HttpParser> parser_;
   std::optional<Error> error_;
   uint64_t declared_left_ = 0;
+  bool skipped_ = false;
   bool begun_ = false;
   bool keep_alive_ = false;
 };

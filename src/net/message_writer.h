@@ -44,6 +44,10 @@ class MessageWriter {
   Task<Result<>> write(std::string_view piece);
   Task<Result<>> finish();
 
+  // Of a body with a length. What goes to the stream by another way must be noted.
+  [[nodiscard]] uint64_t bytes_due() const { return framing_.length; }
+  void note_written(uint64_t bytes) { framing_.length -= bytes; }
+
   [[nodiscard]] bool started() const { return started_; }
   [[nodiscard]] bool finished() const { return finished_; }
 

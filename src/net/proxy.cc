@@ -110,6 +110,7 @@ class Passage {
       CO_TRY_ASSIGN(const std::string_view piece, co_await call_.read());
       if (piece.empty()) co_return co_await exchange_.finish();
       CO_TRY(co_await exchange_.write(piece));
+      if (head.length > Buffer::kCapacity) CO_TRY(co_await call_.pour_into(exchange_));
     }
   }
 

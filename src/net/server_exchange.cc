@@ -1,6 +1,7 @@
 #include "net/server_exchange.h"
 
 #include "base/log.h"
+#include "net/conduit.h"
 
 namespace sandbar::net {
 namespace {
@@ -175,6 +176,21 @@ Task<Result<>> ServerExchange::respond(Response response) {
 
 Task<Result<>> ServerExchange::write(std::string_view piece) {
   return deliver(writer_.write(piece), piece.size(), std::nullopt);
+}
+
+Task<Result<bool>> ServerExchange::write_from(AsyncFd& socket, uint64_t bytes) {
+  AsyncFd* client = stream_.bare_socket();
+  const auto conduit =
+      client != nullptr && writer_.bytes_due() >= bytes ? Conduit::open() : nullptr;
+  if (!conduit) co_return false;
+  CO_TRY(co_await deliver(writer_.flush(), 0, std::nullopt));
+  while (bytes > 0) {
+    CO_TRY_ASSIGN(const size_t count, co_await conduit->fill(socket, bytes));
+    CO_TRY(co_await deliver(conduit->drain(*client), 0, std::nullopt));
+    writer_.note_written(count);
+    bytes -= count;
+  }
+  co_return true;
 }
 
 Task<Result<>> ServerExchange::finish() { return deliver(writer_.finish(), 0, std::nullopt); }

@@ -29,6 +29,7 @@ class ServerExchange final : public Exchange {
   Task<Result<>> start(int status, Headers headers, std::optional<uint64_t> length) override;
   Task<Result<>> write(std::string_view piece) override;
   Task<Result<>> finish() override;
+  Task<Result<bool>> write_from(AsyncFd& socket, uint64_t bytes) override;
   Task<Result<Stream*>> upgrade(int status, Headers headers) override;
   Task<> disconnected() override { return socket_.hung_up(); }
 

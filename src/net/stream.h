@@ -33,6 +33,8 @@ class Stream {
   // Ends once a byte or the end has come, and may consume it. It is for a stream that should be
   // silent.
   virtual Task<> stirred();
+  // The socket that carries these very bytes, with none of them held here. Null if there is none.
+  virtual AsyncFd* bare_socket() { return nullptr; }
   // Like write() of each in turn, but in one system call where the stream can.
   virtual Task<Result<>> write_pieces(std::span<const std::string_view> pieces);
 };

@@ -30,16 +30,31 @@ void WorkQueue::start() {
 
 void WorkQueue::add(const Key& key) {
   Entry& entry = entries_[key];
-  if (std::exchange(entry.wanted, true) || entry.running) return;
+  const bool has_news = started_ && backlog_.erase(key) > 0;
+  if ((std::exchange(entry.wanted, true) && !has_news) || entry.running) return;
   enqueue(key, entry);
   hire();
 }
 
 void WorkQueue::enqueue(const Key& key, Entry& entry) {
   entry.queued = executor_.now();
-  waiting_.push_back(key);
-  depth_.set(static_cast<double>(waiting_.size()));
+  if (started_) {
+    waiting_.push_back(key);
+  } else {
+    backlog_.insert(key);
+  }
+  show_depth();
 }
+
+Key WorkQueue::take_next() {
+  backlogs_turn_ = !backlog_.empty() && (waiting_.empty() || !backlogs_turn_);
+  if (backlogs_turn_) return std::move(backlog_.extract(backlog_.begin()).value());
+  Key key = std::move(waiting_.front());
+  waiting_.pop_front();
+  return key;
+}
+
+void WorkQueue::show_depth() { depth_.set(static_cast<double>(waiting_.size() + backlog_.size())); }
 
 void WorkQueue::add_at(const Key& key, Time time) {
   Entry& entry = entries_[key];
@@ -51,16 +66,16 @@ void WorkQueue::add_at(const Key& key, Time time) {
 // One worker at a time waits for its turn, and hires the next as it takes a key. So a long queue
 // goes one key a turn, and requests are served in between.
 void WorkQueue::hire() {
-  if (!started_ || hiring_ || waiting_.empty() || busy_ >= most_workers_) return;
+  if (!started_ || hiring_ || (waiting_.empty() && backlog_.empty()) || busy_ >= most_workers_)
+    return;
   hiring_ = true;
   workers_.spawn(work());
 }
 
 Task<> WorkQueue::work() {
   co_await next_turn(executor_);
-  const Key key = std::move(waiting_.front());
-  waiting_.pop_front();
-  depth_.set(static_cast<double>(waiting_.size()));
+  const Key key = take_next();
+  show_depth();
   Entry& entry = entries_[key];
   const Time began = executor_.now();
   wait_time_.observe(began - entry.queued);

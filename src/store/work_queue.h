@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 
 #include "base/async.h"
@@ -26,7 +27,8 @@ class WorkQueue {
   WorkQueue(Executor& executor, std::string name, size_t workers, Reconcile reconcile);
   ~WorkQueue() { depth_.set(0); }
 
-  // Until this is called keys only gather, so that caches can fill first.
+  // Until this is called keys only gather, so that caches can fill first. Those then take
+  // turns with keys that are added later, so that a restart keeps no new work waiting.
   void start();
   // `reconcile` never runs from within these.
   void add(const Key& key);
@@ -49,6 +51,8 @@ class WorkQueue {
   void settle(const Key& key, const Result<>& outcome);
   void enqueue(const Key& key, Entry& entry);
   void hire();
+  Key take_next();
+  void show_depth();
 
   Executor& executor_;
   std::string name_;
@@ -59,6 +63,8 @@ class WorkQueue {
   size_t busy_ = 0;
   std::map<Key, Entry> entries_;
   std::deque<Key> waiting_;
+  std::set<Key> backlog_;
+  bool backlogs_turn_ = false;
   QuietLog log_;
   metrics::Gauge depth_;
   metrics::Timing wait_time_;

@@ -123,6 +123,23 @@ def test_no_device_of_the_host_shows_but_its_processors(sandbox):
     assert output(sandbox, "cat /sys/class/net/lo/type; ls /sys/devices/system/cpu/online")
 
 
+def test_what_sys_says_of_its_links_is_true_and_cannot_be_changed(sandbox):
+    source = """
+import fcntl, socket, struct
+for _, name in socket.if_nameindex():
+    def ask(code):
+        return fcntl.ioctl(socket.socket(), code, name.encode().ljust(40, b"\\0"))[16:]
+    kind, address = struct.unpack_from("H6s", ask(0x8927))
+    running = 0x40
+    flags = struct.unpack_from("H", ask(0x8913))[0] & ~running
+    print(name, address.hex(":"), hex(flags), *struct.unpack_from("i", ask(0x8921)), kind)
+"""
+    told = "for n in lo eth0; do echo $n $(cat /sys/class/net/$n/{address,flags,mtu,type}); done"
+    assert output(sandbox, told) == python(sandbox, source).strip()
+    for path in ["class/net/eth0/mtu", "kernel/mm/transparent_hugepage/enabled", "new"]:
+        assert "Read-only" in run(sandbox, f"touch /sys/{path}", user="root").stderr
+
+
 def test_no_descriptor_of_the_host_is_inherited(server):
     pod = Pod(server, container(script="sleep 0; find /proc/1/fd -mindepth 1 -printf '%l\\n'; :"))
     assert [line.split(":")[0] for line in pod.output().split()] == ["/dev/null", "pipe", "pipe"]
@@ -214,7 +231,7 @@ for source in [{stolen!r}, {own!r}]:
     raw.sendto(header + struct.pack("!HHHH", 9, 9, 8, 0), ({router!r}, 0))
 """
     python(forger, source)
-    received = "cat /sys/class/net/eth0/statistics/rx_packets"
+    received = "awk '/eth0/ { print $3 }' /proc/net/dev"
     assert wait_until(lambda: int(output(forger, received))) == 1
     assert output(victim, received) == "0"
 

@@ -5,6 +5,8 @@ import json
 import os
 import signal
 import subprocess
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -157,6 +159,36 @@ def test_a_launcher_that_is_killed_is_replaced(server):
     end(record(Pod(server, container()).wait_ready())["launcher"])
     assert output(sandbox, "echo old") == "old"
     assert output(server.create(), "echo new") == "new"
+
+
+def test_a_full_launcher_makes_way_and_ends_with_its_last_container(server):
+    def launchers():
+        runs = server.data_dir.glob("node/pods/*/*.run")
+        return Counter(
+            json.loads(read(run).partition("\n")[0] or "{}").get("launcher") for run in runs
+        )
+
+    first = Pod(
+        server,
+        container(script="trap 'echo bye; exit 7' TERM; sleep infinity & wait"),
+        restartPolicy="Never",
+    )
+    full = record(first.wait_ready())["launcher"]
+    with ThreadPoolExecutor(8) as threads:
+        sandboxes = list(threads.map(lambda _: server.create(), range(290)))
+    counts = launchers()
+    assert 256 <= counts[full] < 290
+    assert len(counts.keys() - {None}) == 2
+    assert [output(sandboxes[i], "echo x") for i in (0, -1)] == ["x", "x"]
+
+    os.kill(record(first)["pid"], signal.SIGTERM)
+    assert first.state("terminated")["exitCode"] == 7
+    assert first.log() == "bye\n"
+    server.cli("delete", "sbs", "base")
+    for sandbox in sandboxes:
+        sandbox.kill()
+    wait_until(lambda: not os.path.exists(f"/proc/{full}"), "the launcher to end and be reaped")
+    assert "launcher died" not in server.log
 
 
 def test_an_idle_pod_costs_the_server_at_most_two_descriptors(server):

@@ -88,6 +88,59 @@ TEST_F(LoopTest, ACancelledReadConsumesNothing) {
   EXPECT_EQ(receive_all(*reader), "kept");
 }
 
+// The one event that tells of both must not be forgotten when the bytes have been read.
+TEST_F(LoopTest, AnEndThatCameWithTheLastBytesIsSeen) {
+  RawServer server = serve_raw();
+  const StreamPtr near = dial(server.address);
+  StreamPtr far = accept(server);
+  Buffer buffer;
+  for (const bool last : {false, false, true}) {
+    send(*far, "abc");
+    if (last) far.reset();
+    run_for(1ms);
+    EXPECT_EQ(finish(near->fill(buffer)).value(), 3U);
+  }
+  EXPECT_EQ(finish(near->fill(buffer)).value(), 0U);
+}
+
+TEST_F(LoopTest, AnEventForADescriptorThatHasJustGoneWakesNobody) {
+  auto [one, to_one] = pipe();
+  auto [other, to_other] = pipe();
+  int woken = 0;
+  const auto read_and_close = [](Stream& own, StreamPtr& rival, int& count) -> Task<> {
+    co_await own.stirred();
+    ++count;
+    rival.reset();
+  };
+  TaskGroup readers;
+  readers.spawn(read_and_close(*one, other, woken));
+  readers.spawn(read_and_close(*other, one, woken));
+  to_one.reset();
+  to_other.reset();
+  run_for(5ms);
+  EXPECT_EQ(woken, 1);
+}
+
+TEST_F(LoopTest, AnEarlierTimerFiresThoughALaterOneWasWaitedFor) {
+  const Subscription distant = loop.call_after(1h, [] {});
+  EXPECT_TRUE(finish(offload(loop, [] { return ::usleep(2000) == 0; })));
+  bool fired = false;
+  const Subscription soon = loop.call_after(1ms, [&] { fired = true; });
+  run_until([&] { return fired; });
+  EXPECT_TRUE(fired);
+}
+
+TEST_F(LoopTest, WhatAStopLeavesUndoneRunsLaterInOrder) {
+  std::string order;
+  loop.post([&] { loop.stop(); });
+  loop.post([&] { order += 'a'; });
+  loop.run();
+  EXPECT_EQ(order, "");
+  loop.post([&] { order += 'b'; });
+  run_until([&] { return order.size() == 2; });
+  EXPECT_EQ(order, "ab");
+}
+
 TEST_F(LoopTest, WritingToAClosedPipeIsAnErrorAndNoSignal) {
   auto [reader, writer] = pipe();
   reader.reset();

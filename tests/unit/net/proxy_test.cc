@@ -1,5 +1,6 @@
 #include "net/proxy.h"
 
+#include "net/conduit.h"
 #include "net/loopback.h"
 
 namespace sandbar::net {
@@ -7,6 +8,12 @@ namespace {
 
 constexpr std::string_view kEmptyAnswer = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
 constexpr std::string_view kPlainGet = "GET / HTTP/1.1\r\nHost: h\r\n\r\n";
+
+Task<> answer_with(Stream& upstream, std::string answer) {
+  Buffer request;
+  (void)co_await upstream.fill(request);
+  (void)co_await upstream.write(answer);
+}
 
 // The test plays both the client and the upstream server by hand.
 class ProxyTest : public LoopbackTest {
@@ -124,6 +131,36 @@ TEST_F(ProxyTest, AnUpstreamThatBreaksOffLeavesTheBodyIncomplete) {
   send(*upstream, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n");
   upstream.reset();
   EXPECT_TRUE(receive_all(*client).ends_with("\r\n\r\n1\r\na\r\n"));
+}
+
+// Such bodies go through a pipe, while there are any.
+TEST_F(ProxyTest, ALargeBodyArrivesWholeAndLeavesBothConnectionsUsable) {
+  const std::string body = loop.random_bytes((size_t{3} << 20U) + 17);
+  const std::string answer =
+      fmt::format("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{}", body.size(), body);
+  const StreamPtr upstream = begin(*client);
+  send(*upstream, kEmptyAnswer);
+  EXPECT_EQ(receive_head(*client), kEmptyAnswer);
+  std::vector<std::unique_ptr<Conduit>> taken;
+  for (const size_t pipes_taken : {size_t{0}, Conduit::kMostAtOnce}) {
+    while (taken.size() < pipes_taken) taken.push_back(Conduit::open());
+    EXPECT_EQ(Conduit::open() == nullptr, pipes_taken > 0);
+    TaskGroup answering;
+    answering.spawn(answer_with(*upstream, answer));
+    EXPECT_TRUE(ask(*client, request("GET", "/")).body == body);
+    run_until([&] { return under_way == 0; });
+  }
+  EXPECT_EQ(dials, 1);
+}
+
+TEST_F(ProxyTest, ALargeBodyThatBreaksOffEndsTheClientsConnection) {
+  StreamPtr upstream = begin(*client);
+  send(*upstream, "HTTP/1.1 200 OK\r\nContent-Length: 9999999\r\n\r\nfirst");
+  receive_through(*client, "first");
+  send(*upstream, "second");
+  upstream.reset();
+  EXPECT_EQ(receive_all(*client), "second");
+  EXPECT_EQ(pool->idle_count(), 0);
 }
 
 TEST_F(ProxyTest, PassesBackAnAnswerThatComesBeforeTheBodyIsSent) {

@@ -118,6 +118,14 @@ TEST_F(WorkQueueTest, MergesRepeatsAndKeepsToItsWorkers) {
   EXPECT_EQ(most_at_once, 2);
 }
 
+TEST_F(WorkQueueTest, NewWorkTakesTurnsWithWhatGatheredBeforeTheStart) {
+  for (const char* name : {"a", "b", "c", "d", "e"}) queue.add({"", name});
+  queue.start();
+  for (const char* name : {"x", "e", "y"}) queue.add({"", name});
+  executor.run_for(1min);
+  EXPECT_EQ(runs, "axbecyd");
+}
+
 TEST_F(WorkQueueTest, RunsAKeyAgainAfterItsRunIfItWasAddedMeanwhile) {
   queue.start();
   queue.add({"", "a"});
