@@ -1,6 +1,6 @@
 # Each target first installs what it needs and this machine lacks. See docs/development.md.
-.PHONY: build programs run test test-vm simulate faults fuzz lint format bench bench-cluster \
-	cluster cluster-down package test-packages configure test-tools
+.PHONY: build programs run test test-vm simulate faults fuzz lint format bench bench-machine \
+	bench-cluster cluster cluster-down package test-packages configure test-tools
 
 COMPILE := tools/cmake --build --preset release
 PROGRAMS := --target sandbar sandbar-agent sandbar-task-executor
@@ -64,22 +64,10 @@ fuzz: configure test-tools
 	tools/sanitized asan fuzz
 	tools/isolated tools/fuzz $(LIMIT) $(ARGS)
 
-bench: test-tools build
-	$(COMPILE)
-	bench/run $(ARGS)
-	tools/isolated python3 -B bench/batches.py
-	tools/isolated python3 -B bench/upgrades.py
-	tools/isolated python3 -B bench/checkpoints.py
-	tools/isolated python3 -B bench/builds.py
-	tools/isolated python3 -B bench/egress.py
-	tools/isolated python3 -B bench/interpreter.py
-	tools/isolated python3 -B bench/growth.py
-
-bench-cluster: test-tools build
-	tools/with-cluster python3 bench/cluster.py $(ARGS)
-	$(if $(ARGS),,tools/with-cluster python3 bench/warm_claims.py)
-	$(if $(ARGS),,tools/with-cluster --no-node python3 bench/batches.py --cluster)
-	$(if $(ARGS),,python3 -B bench/peers.py $(if $(PEERS),--peers $(PEERS)))
+bench bench-machine bench-cluster: test-tools build
+	tools/setup bench
+	$(COMPILE) --target kernel-floor
+	bench/all $(patsubst bench-%,%,$(filter bench-%,$@))
 
 cluster: test-tools build
 	tools/test-cluster status || tools/test-cluster up

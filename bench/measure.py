@@ -51,7 +51,9 @@ def main() -> int:
             "transfer": lambda: traffic.transfer_memory(server),
             "gateway": lambda: traffic.gateway(server, Path(folder), options.rounds),
             # Last, since it leaves its sandboxes.
-            "idle": lambda: density.measure(server, baselines, options.sandboxes, samples, pause),
+            "idle": lambda: density.measure(
+                server, baselines, options.sandboxes, samples // 2 + 1, pause
+            ),
         }
         return verdict([t for name in PARTS if name in options.only for t in parts[name]()])
 

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import statistics
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -94,9 +95,10 @@ class Row:
             print(f"  {name:<62}{figure}")
         if self.note:
             print(f"  {self.note}")
-        RESULTS.mkdir(parents=True, exist_ok=True)
+        folder = RESULTS / Path(sys.argv[0]).stem
+        folder.mkdir(parents=True, exist_ok=True)
         name = re.sub(r"[^a-z0-9]+", "-", self.work.lower()).strip("-")
-        (RESULTS / f"{name}.json").write_text(json.dumps(asdict(self), indent=1))
+        (folder / f"{name}.json").write_text(json.dumps(asdict(self), indent=1))
         return self.targets
 
 

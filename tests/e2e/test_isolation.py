@@ -136,8 +136,8 @@ for _, name in socket.if_nameindex():
 """
     told = "for n in lo eth0; do echo $n $(cat /sys/class/net/$n/{address,flags,mtu,type}); done"
     assert output(sandbox, told) == python(sandbox, source).strip()
-    for path in ["class/net/eth0/mtu", "kernel/mm/transparent_hugepage/enabled", "new"]:
-        assert "Read-only" in run(sandbox, f"touch /sys/{path}", user="root").stderr
+    modes = output(sandbox, "awk '$2 ~ \"^/sys\" { print substr($4, 1, 3) }' /proc/mounts").split()
+    assert set(modes) == {"ro,"}
 
 
 def test_no_descriptor_of_the_host_is_inherited(server):

@@ -112,10 +112,7 @@ class Conversation {
 }  // namespace
 
 Result<> enter_scratch(const CriuSpec& criu) {
-  if (::unshare(CLONE_NEWNS) != 0 ||
-      ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
-    return os_fail("create a mount namespace");
-  }
+  TRY(enter_private_mounts());
   TRY(mount_new("tmpfs", kScratch, MS_NOSUID | MS_NODEV, "mode=755,size=16m"));
   return criu.kernel_facts.empty() ? Result<>() : write_file(kKernelFacts, criu.kernel_facts);
 }

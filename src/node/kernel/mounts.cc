@@ -1,8 +1,10 @@
 #include "node/kernel/mounts.h"
 
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "node/kernel/process.h"
 #include "node/kernel/rootless.h"
 
 namespace sandbar::node {
@@ -63,11 +65,37 @@ Result<> cover_read_only(const Path& target, const Path& source) {
   return set_read_only(cover.get());
 }
 
+Result<> enter_mounts(int space) {
+  if (::setns(space, CLONE_NEWNS) == 0) return {};
+  return os_fail("enter a mount namespace");
+}
+
+Result<Fd> enter_private_mounts() {
+  if (::unshare(CLONE_NEWNS) != 0 ||
+      ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
+    return os_fail("create a mount namespace");
+  }
+  return open_file("/proc/self/ns/mnt", O_RDONLY);
+}
+
 Result<> enter_root(int mount) {
   if (::fchdir(mount) != 0 || ::syscall(SYS_pivot_root, ".", ".") != 0 ||
       ::umount2(".", MNT_DETACH) != 0 || ::chdir("/") != 0) {
     return os_fail("pivot_root");
   }
+  return {};
+}
+
+Result<> replace_root(int mount) {
+  if (is_rootless()) return enter_root(mount);  // Its root is locked to what lies under it.
+  TRY_ASSIGN(const Fd self, open_process(::getpid()));
+  TRY_ASSIGN(const Fd root, copy_mount("", 0, mount));
+  // Entering the namespace anew leads to what the old root was mounted on.
+  if (::umount2("/", MNT_DETACH) != 0 || ::setns(self.get(), CLONE_NEWNS) != 0) {
+    return os_fail("drop the old root");
+  }
+  TRY(attach_mount(root.get(), "/"));
+  if (::fchdir(root.get()) != 0 || ::chroot(".") != 0) return os_fail("enter the new root");
   return {};
 }
 

@@ -29,7 +29,14 @@ Result<> attach_mount(int mount, const Path& target, int dir = AT_FDCWD);
 // That `target` does not exist is success.
 Result<> cover_read_only(const Path& target, const Path& source);
 
+Result<> enter_mounts(int space);
+// Moves the caller into a copy of its mount namespace that shares nothing with it, and gives that.
+Result<Fd> enter_private_mounts();
+
 // Makes that mount the root, and drops every mount that is not below it.
 Result<> enter_root(int mount);
+// The same, in a copy of a namespace whose root enter_root() gave. It does without pivot_root,
+// which visits every thread of the machine.
+Result<> replace_root(int mount);
 
 }  // namespace sandbar::node

@@ -143,7 +143,7 @@ Result<> bind_from_host(const Path& folder, const std::string& top) {
 
 }  // namespace
 
-Result<Fd> build_home(const HomeRequest& request, int router) {
+Result<Fd> build_home(const HomeRequest& request, int router, int sys_view) {
   if (!request.urgent) ::setpriority(PRIO_PROCESS, 0, 10);
   const Path folder = request.folder;
   TRY(prepare_disk(request));
@@ -153,11 +153,7 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
     TRY(connect_pod(router, spaces.network.get(), folder.filename(), request.ip, request.id_base));
   }
 
-  if (::unshare(CLONE_NEWNS) != 0 ||
-      ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
-    return os_fail("create a mount namespace");
-  }
-  TRY_ASSIGN(Fd mounts, open_file("/proc/self/ns/mnt", O_RDONLY));
+  TRY_ASSIGN(Fd mounts, enter_private_mounts());
   const std::string top = folder / "home";
   TRY(mount_new("tmpfs", top, MS_NOSUID | MS_NODEV, "mode=755,size=1m"));
   TRY(write_file(top + home::kEmptyFile, "", 0444));
@@ -165,7 +161,7 @@ Result<Fd> build_home(const HomeRequest& request, int router) {
   if (spaces.users) TRY(pin_namespace(spaces.users, top + home::kUsers));
   TRY(pin_namespace(spaces.network, top + home::kNetwork));
   TRY(pin_namespace(spaces.ipc, top + home::kIpc));
-  TRY(mount_sys_view(top + home::kSys, !request.ip.empty(), request.cgroups));
+  TRY(mount_sys_view(sys_view, top + home::kSys, !request.ip.empty()));
   TRY(mount_new("tmpfs", top + home::kShm, MS_NOSUID | MS_NODEV,
                 fmt::format("mode=1777,size={1},uid={0},gid={0}", request.id_base, kMostShmBytes)));
   TRY(is_rootless() ? bind_from_host(folder, top)

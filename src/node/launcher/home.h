@@ -45,7 +45,7 @@ inline constexpr const char* kDiskImage = "disk.img";
 inline constexpr const char* kDiskFolder = "disk";
 
 // Leaves the calling process inside the home. A disk that is in the folder already is kept.
-Result<Fd> build_home(const HomeRequest& request, int router);
+Result<Fd> build_home(const HomeRequest& request, int router, int sys_view);
 
 // Gives a home in which nothing runs the user, network and IPC namespaces of the process `pid`.
 // Leaves the calling process inside the home, and in that network.

@@ -18,12 +18,14 @@
 
 #include "node/criu/workers.h"
 #include "node/kernel/cgroups.h"
+#include "node/kernel/mounts.h"
 #include "node/kernel/process.h"
 #include "node/kernel/seccomp.h"
 #include "node/launcher/container.h"
 #include "node/launcher/container_log.h"
 #include "node/launcher/home.h"
 #include "node/launcher/run_record.h"
+#include "node/launcher/sys_view.h"
 #include "node/launcher/wire.h"
 #include "node/oci/shim.h"
 
@@ -139,12 +141,21 @@ class Launcher {
     return fail(Code::kInternal, "the launcher got an unknown request");
   }
 
-  static Result<> begin_home(std::string_view body, int reply) {
+  Result<> prepare_sys_view(const HomeRequest& request) {
+    TRY_ASSIGN(const Fd host, open_file("/proc/self/ns/mnt", O_RDONLY));
+    Result<Fd> view = make_sys_view(Path(request.folder) / "home", request.cgroups);
+    if (!enter_mounts(host.get())) std::abort();  // No later request would find its files.
+    TRY_ASSIGN(sys_view_, std::move(view));
+    return {};
+  }
+
+  Result<> begin_home(std::string_view body, int reply) {
     TRY_ASSIGN(const auto request, wire::decode<HomeRequest>(body));
+    if (!sys_view_) TRY(prepare_sys_view(request));
     TRY_ASSIGN(const pid_t pid, fork_into(0, -1));
     if (pid != 0) return {};
-    close_all_but({wire::kRouterFd, wire::kWorkLockFd, reply});
-    const auto home = build_home(request, wire::kRouterFd);
+    close_all_but({wire::kRouterFd, wire::kWorkLockFd, sys_view_.get(), reply});
+    const auto home = build_home(request, wire::kRouterFd, sys_view_.get());
     if (home) wire::send_reply(reply, Outcome{}, home->get());
     if (!home) wire::send_reply(reply, home.error());
     ::_exit(0);
@@ -316,6 +327,7 @@ class Launcher {
 
   Fd epoll_;
   Fd signals_;
+  Fd sys_view_;
   std::string seccomp_;
   bool serving_ = true;
   std::map<pid_t, Container> containers_;

@@ -32,11 +32,6 @@ struct HostMounts {
   Fd devices;
 };
 
-Result<> enter_mounts(int space) {
-  if (::setns(space, CLONE_NEWNS) == 0) return {};
-  return os_fail("enter a mount namespace");
-}
-
 Result<> join_pinned(const char* path, int type) {
   TRY_ASSIGN(const Fd space, open_file(path, O_RDONLY));
   if (::setns(space.get(), type) == 0) return {};
@@ -262,7 +257,7 @@ Result<StagedRoot> assemble_root(const RunRequest& request, int home, const Fd& 
 Result<Fd> enter_container(const RunRequest& request, int home) {
   TRY_ASSIGN(const Fd host, open_file("/proc/self/ns/mnt", O_RDONLY));
   TRY_ASSIGN(StagedRoot staged, assemble_root(request, home, host));
-  TRY(enter_root(staged.root.get()));
+  TRY(replace_root(staged.root.get()));
   return std::move(staged.users);
 }
 

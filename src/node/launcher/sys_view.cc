@@ -34,17 +34,32 @@ Result<> show_of_host(const Path& sys, const char* part) {
 
 }  // namespace
 
-Result<> mount_sys_view(const Path& sys, bool own_network, const std::vector<Cgroup>& cgroups) {
-  for (const char* folder : {"block", "class/net", "fs/cgroup"}) TRY(make_dirs(sys / folder, 0755));
-  for (const Cgroup& cgroup : cgroups) TRY(make_dirs(sys / "fs/cgroup" / cgroup.shown_as, 0755));
-  if (own_network) TRY(describe_links(sys));
-  TRY_ASSIGN(const Fd own, copy_mount(sys, MOUNT_ATTR_NOEXEC));
-  TRY(attach_mount(own.get(), sys));
-  for (const char* part : {"devices/system", "kernel/mm", "module"}) TRY(show_of_host(sys, part));
-  if (!own_network) {
-    for (const char* part : {"class/net", kLinksFolder}) TRY(show_of_host(sys, part));
-  }
-  return set_read_only(own.get());
+Result<Fd> make_sys_view(const Path& scratch, const std::vector<Cgroup>& cgroups) {
+  TRY_ASSIGN(Fd space, enter_private_mounts());
+  TRY(mount_new("tmpfs", scratch, MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=755,size=1m"));
+  for (const char* folder : {"block", "class/net", "fs/cgroup"})
+    TRY(make_dirs(scratch / folder, 0755));
+  for (const Cgroup& cgroup : cgroups)
+    TRY(make_dirs(scratch / "fs/cgroup" / cgroup.shown_as, 0755));
+  TRY(describe_links(scratch));
+  for (const char* part : {"devices/system", "kernel/mm", "module"})
+    TRY(show_of_host(scratch, part));
+  TRY_ASSIGN(const Fd root, open_file(scratch, O_PATH));
+  TRY(enter_root(root.get()));
+  return space;
+}
+
+Result<> mount_sys_view(int view, const Path& target, bool own_network) {
+  TRY_ASSIGN(const Fd own, open_file("/proc/self/ns/mnt", O_RDONLY));
+  TRY(enter_mounts(view));
+  const Result<Fd> copy = copy_mount("/", MOUNT_ATTR_RDONLY);
+  TRY(enter_mounts(own.get()));
+  TRY(copy);
+  TRY(make_dirs(target, 0755));
+  TRY(attach_mount(copy->get(), target));
+  if (own_network) return {};
+  for (const char* part : {"class/net", kLinksFolder}) TRY(show_of_host(target, part));
+  return {};
 }
 
 }  // namespace sandbar::node

@@ -1,5 +1,8 @@
 #include "node/pods/home_folder.h"
 
+#include <future>
+#include <span>
+
 #include "base/json.h"
 #include "node/kernel/cgroups.h"
 #include "node/kernel/disk.h"
@@ -14,6 +17,7 @@ namespace sandbar::node {
 namespace {
 
 constexpr const char* kOwnerFile = "pod.json";
+constexpr size_t kHomesPerThread = 1000;
 
 void read_owner(Home& home) {
   const auto text = read_file(home.folder / kOwnerFile);
@@ -54,12 +58,30 @@ Result<> write_owner(const Home& home, uint32_t id_base) {
 FoundHomes find_homes(const NodeDir& dir) {
   FoundHomes found;
   for (const std::string& name : list_folder(dir.pods())) {
-    Home& home = found.homes.emplace_back(Home{dir.pods() / name, kPodNumbers});
-    read_owner(home);
-    for (const RunRecord& record : run_records_in(home.folder)) {
-      if (!home.mounts) home.mounts = borrow_from_launcher(record, record.home_fd);
-      if (!found.router) found.router = borrow_from_launcher(record, record.router_fd);
+    found.homes.push_back({dir.pods() / name, kPodNumbers});
+  }
+  // Each home takes a few reads, which may have to wait for the disk.
+  const auto look_into = [](std::span<Home> homes) {
+    Fd router;
+    for (Home& home : homes) {
+      read_owner(home);
+      for (const RunRecord& record : run_records_in(home.folder)) {
+        if (!home.mounts) home.mounts = borrow_from_launcher(record, record.home_fd);
+        if (!router) router = borrow_from_launcher(record, record.router_fd);
+      }
     }
+    return router;
+  };
+  std::vector<std::future<Fd>> searches;
+  for (std::span<Home> left = found.homes; !left.empty();) {
+    const size_t count = std::min(left.size(), kHomesPerThread);
+    // Where no thread can be had, get() does the work.
+    searches.push_back(
+        std::async(std::launch::async | std::launch::deferred, look_into, left.first(count)));
+    left = left.subspan(count);
+  }
+  for (std::future<Fd>& search : searches) {
+    if (Fd router = search.get(); !found.router) found.router = std::move(router);
   }
   return found;
 }
