@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """tools/tidy.py CACHE FILE...: runs clang-tidy on these C++ files. Called by tools/lint.
 
-Most of clang-tidy's time goes to system headers, so the sources of a folder are checked as one
+Much of clang-tidy's time goes to parsing headers, so the sources of a folder are checked as one
 unit. A clean unit is remembered in CACHE by its content, wherever the clone is.
 """
 

@@ -14,6 +14,7 @@
 #include <map>
 #include <mutex>
 #include <stdexcept>
+#include <unordered_map>
 #include <vector>
 
 #include "base/async.h"
@@ -145,25 +146,24 @@ struct Loop::Impl {
     ::eventfd_write(doorbell.get(), 1);
   }
 
-  // The reader may close the descriptor, which forget() then tells by `event`.
-  static void deliver(const epoll_event& event) {
-    if (event.data.ptr != nullptr && (event.events & (kInputEvents | kTroubleEvents)) != 0) {
-      Watched& watched = *static_cast<Watched*>(event.data.ptr);
-      watched.drained = false;
-      watched.hung_up = (event.events & (EPOLLRDHUP | kTroubleEvents)) != 0;
-      if (watched.reader) std::exchange(watched.reader, nullptr).resume();
-    }
-    if (event.data.ptr != nullptr && (event.events & (EPOLLOUT | kTroubleEvents)) != 0) {
-      Watched& watched = *static_cast<Watched*>(event.data.ptr);
-      if (watched.writer) std::exchange(watched.writer, nullptr).resume();
-    }
+  // Events come by key, since one may outlast its descriptor: in this turn's list, and in gVisor
+  // after a restore.
+  Watched* find(uint64_t key) const {
+    const auto found = watched.find(key);
+    return found == watched.end() ? nullptr : found->second;
   }
 
-  // Closing is not enough while a child has a copy.
-  void forget(int fd, const Watched* watched) {
-    ::epoll_ctl(epoll.get(), EPOLL_CTL_DEL, fd, nullptr);
-    for (epoll_event& event : std::span(events).first(event_count)) {
-      if (event.data.ptr == watched) event.data.ptr = nullptr;
+  void deliver(epoll_event event) const {
+    if ((event.events & (kInputEvents | kTroubleEvents)) != 0) {
+      Watched* input = find(event.data.u64);
+      if (input == nullptr) return;
+      input->drained = false;
+      input->hung_up = (event.events & (EPOLLRDHUP | kTroubleEvents)) != 0;
+      if (input->reader) std::exchange(input->reader, nullptr).resume();
+    }
+    if ((event.events & (EPOLLOUT | kTroubleEvents)) != 0) {
+      Watched* output = find(event.data.u64);  // The reader may have closed it.
+      if (output != nullptr && output->writer) std::exchange(output->writer, nullptr).resume();
     }
   }
 
@@ -175,6 +175,8 @@ struct Loop::Impl {
   std::array<epoll_event, kEventsPerTurn> events{};
   size_t event_count = 0;
   size_t next_event = 0;
+  std::unordered_map<uint64_t, Watched*> watched;  // From 1: the loop's own two have the key 0.
+  uint64_t keys_given = 0;
   std::map<TimerKey, Callback> timers;
   uint64_t timers_made = 0;
   SteadyClock::time_point alarm_time;
@@ -239,19 +241,23 @@ std::string Loop::random_bytes(size_t count) {
 }
 
 struct AsyncFd::Impl {
-  Impl(Loop& owner, Fd file) : loop(owner), state(*owner.impl_), fd(std::move(file)) {}
+  Impl(Loop& owner, Fd file) : loop(owner), state(*owner.impl_), fd(std::move(file)) {
+    state.watched.emplace(key, watched.get());
+  }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() { close(); }
 
   void close() {
-    if (fd) state.forget(fd.get(), watched.get());
+    // Closing is not enough while a child has a copy.
+    if (fd) ::epoll_ctl(state.epoll.get(), EPOLL_CTL_DEL, fd.get(), nullptr);
+    state.watched.erase(key);
     fd = {};
   }
 
   // Afterwards the descriptor's present state comes as an edge.
   bool ask_for_events(int operation, bool writing) {
-    epoll_event wanted{.events = EPOLLET | kInputEvents, .data = {.ptr = watched.get()}};
+    epoll_event wanted{.events = EPOLLET | kInputEvents, .data = {.u64 = key}};
     if (writing || watched->writer) wanted.events |= EPOLLOUT;
     return ::epoll_ctl(state.epoll.get(), operation, fd.get(), &wanted) == 0;
   }
@@ -259,6 +265,7 @@ struct AsyncFd::Impl {
   Loop& loop;
   Loop::Impl& state;
   Fd fd;
+  uint64_t key = ++state.keys_given;
   std::shared_ptr<Watched> watched = std::make_shared<Watched>();
 };
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from footprint import descriptors
-from harness import SANDBAR, output, read_line, sandbar, wait_until
+from harness import SANDBAR, output, read_line, wait_until
 from manifests import kruise, pod_template
 from pods import Pod, another, container, core, mount, parent_cgroups, read, traces
 

@@ -181,7 +181,7 @@ class PodMaker {
 
 std::string output_of(const std::string& command) {
   std::string text;
-  FILE* pipe = ::popen(command.c_str(), "r");  // NOLINT(cert-env33-c)
+  FILE* pipe = ::popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor)
   if (pipe == nullptr) throw std::runtime_error("cannot run " + command);
   for (int byte = 0; (byte = std::fgetc(pipe)) != EOF;) text += static_cast<char>(byte);
   if (::pclose(pipe) != 0) throw std::runtime_error(command + " failed: " + text);
