@@ -96,6 +96,7 @@ def measure(
     server: Server, baselines: Baselines, count: int, rounds: int, pause: float
 ) -> list[Target]:
     sandboxes: list[Sandbox] = []
+    devices = len(list(Path("/sys/block").glob("loop*")))
     few = max(count // 10, 1)
     wait_for_rest(server)
     empty = operations(server, baselines, rounds, pause)
@@ -117,6 +118,7 @@ def measure(
             Figure(each),
             {},
             [memory, Target(f"CPU with {count} idle sandboxes", cpu, 1, "%")],
+            f"Not counted: the {devices} loop devices that the kernel had from before.",
         ),
         Row(
             f"{CREATE} among {count}",

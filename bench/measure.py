@@ -22,7 +22,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS, help="parts to run")
     parser.add_argument("--samples", type=positive, default=100, help="of each single act (100)")
-    parser.add_argument("--pause", type=positive, default=200, help="ms before such a one (200)")
+    parser.add_argument("--pause", type=positive, default=100, help="ms before such a one (100)")
     parser.add_argument("--burst", type=positive, default=100, help="sandboxes at once (100)")
     parser.add_argument("--rounds", type=positive, default=5, help="of a burst or a load (5)")
     parser.add_argument("--seconds", type=positive, default=60, help="of sustained work (60)")

@@ -211,6 +211,12 @@ class Server:
         template = self.get("sbt", name) | {"metadata": {"name": new_name}}
         self.cli("apply", "-f", "-", stdin=json.dumps(template))
 
+    def resize_pool(self, name: str, size: int) -> None:
+        pool = self.get("sbs", name)
+        pool["metadata"] = {"name": name, "labels": pool["metadata"]["labels"]}
+        pool["spec"]["replicas"] = size
+        self.cli("apply", "-f", "-", stdin=json.dumps(pool))
+
     def wait_for_pods(self, count: int) -> None:
         """Until there are just that many, all running."""
         deadline = time.monotonic() + PATIENCE

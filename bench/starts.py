@@ -50,10 +50,14 @@ def single(server: Server, baselines: Baselines, rounds: int, pause: float) -> l
     spaced = by_turns(ways | {ALONE: lambda: alone(pause)}, rounds, lambda: time.sleep(pause))
     targets = start_rows("spaced out", spaced)
 
+    wait_for_rest(server, POOL + 1)
     back_to_back = {FLOOR: [run.first_output for run in baselines.kernel_floor(seconds=1)]}
     del ways[FLOOR]
     for name, way in (ways | {ALONE: lambda: alone(0)}).items():
-        wait_for_rest(server, POOL + 1)
+        # A pool that ran dry would hand out cold starts.
+        pool = rounds if name == POOLED else POOL
+        server.resize_pool(POOLED, pool)
+        wait_for_rest(server, pool + 1)
         back_to_back[name] = [way() for _ in range(rounds)]
     client.kill(host)
     return targets + start_rows("back to back", back_to_back)
