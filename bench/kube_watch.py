@@ -13,18 +13,30 @@ MOST_TRIES = 25  # The first request for a new kind is refused while its cache f
 
 @contextmanager
 def watch(kind: str, fields: str = "", namespace: str = "default") -> Iterator[Iterable[bytes]]:
-    """It begins with the objects that exist. `fields` is a field selector."""
+    """`fields` is a field selector.
+
+    It begins with the objects that exist, and so again if the server ends it for falling behind.
+    """
     api = KubeApi()
     query = urlencode({"watch": "true", "resourceVersion": "0", "fieldSelector": fields})
     path = f"{api.path(kind, '', namespace)}?{query}"
-    with closing(api.connection) as connection:
+
+    def begin() -> Iterable[bytes]:
         for _ in range(MOST_TRIES):
-            connection.request("GET", path, headers={"Authorization": f"Bearer {api.token}"})
-            connection.sock.settimeout(PATIENCE)
-            reply = connection.getresponse()
+            api.connection.close()
+            api.connection.request("GET", path, headers={"Authorization": f"Bearer {api.token}"})
+            api.connection.sock.settimeout(PATIENCE)
+            reply = api.connection.getresponse()
             if reply.status == 200:
-                yield reply
-                return
+                return reply
             refusal = reply.read()
             time.sleep(0.2)
-    raise ApiError(reply.status, refusal.decode())
+        raise ApiError(reply.status, refusal.decode())
+
+    def lines(first: Iterable[bytes]) -> Iterator[bytes]:
+        yield from first
+        for _ in range(MOST_TRIES):
+            yield from begin()
+
+    with closing(api.connection):
+        yield lines(begin())

@@ -72,14 +72,13 @@ def report_ready(new: "queue.SimpleQueue[tuple[Any, str]]") -> None:
 def find_pods(new: "queue.SimpleQueue[tuple[Any, str]]") -> None:
     addresses = POD_NETWORK.hosts()
     seen = set()
-    while True:  # The API server ends a watch that falls behind.
-        with watch("pods", "status.phase=Pending") as lines:
-            for line in lines:
-                event = json.loads(line)
-                pod = event["object"]
-                if event["type"] == "ADDED" and pod["metadata"]["uid"] not in seen:
-                    seen.add(pod["metadata"]["uid"])
-                    new.put((pod, str(next(addresses))))
+    with watch("pods", "status.phase=Pending") as lines:
+        for line in lines:
+            event = json.loads(line)
+            pod = event["object"]
+            if event["type"] == "ADDED" and pod["metadata"]["uid"] not in seen:
+                seen.add(pod["metadata"]["uid"])
+                new.put((pod, str(next(addresses))))
 
 
 async def serve_agents() -> None:

@@ -13,7 +13,8 @@ ObjectPtr marked_as_deleting(const Object& object, JsonView mark) {
 
 }  // namespace
 
-Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions selection, Cache* earlier)
+Cache::Cache(Executor& executor, Store& store, const Kind& kind, ListOptions selection,
+             Cache* earlier)
     : executor_(executor),
       store_(store),
       kind_(kind),

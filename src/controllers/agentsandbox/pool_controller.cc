@@ -49,20 +49,22 @@ PoolController::PoolController(const Context& context, Stock& stock, Rush& rush)
       queue_.add(entry.first);
     }
   }));
-  listening_.push_back(sandboxes_.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
-    const Duration delay = was_just_taken(before, after) ? kMostAnswerTime : kAfterTheAnswer;
-    for (const ObjectPtr& sandbox : {before, after}) {
-      if (!sandbox || !is_pooled(*sandbox)) continue;
-      const Key pool{std::string(sandbox->ns()), sandbox->controller()["name"].string()};
-      rush.add_after(queue_, pool, delay);
-    }
-  }));
+  listening_.push_back(
+      sandboxes_.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
+        const Duration delay = was_just_taken(before, after) ? kMostAnswerTime : kAfterTheAnswer;
+        for (const ObjectPtr& sandbox : {before, after}) {
+          if (!sandbox || !is_pooled(*sandbox)) continue;
+          const Key pool{std::string(sandbox->ns()), sandbox->controller()["name"].string()};
+          rush.add_after(queue_, pool, delay);
+        }
+      }));
   Cache& claims = context.caches.of(claim_kind());
-  listening_.push_back(claims.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
-    if (!was_just_answered(before, after)) return;
-    const Key pool{std::string(after->ns()), after->spec()["warmPoolRef"]["name"].string()};
-    rush.add_after(queue_, pool, kAfterTheAnswer);
-  }));
+  listening_.push_back(
+      claims.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
+        if (!was_just_answered(before, after)) return;
+        const Key pool{std::string(after->ns()), after->spec()["warmPoolRef"]["name"].string()};
+        rush.add_after(queue_, pool, kAfterTheAnswer);
+      }));
 }
 
 Task<Result<>> PoolController::reconcile(Key key) {

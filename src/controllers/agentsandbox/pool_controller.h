@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "controllers/context.h"
+#include "controllers/rush.h"
 #include "controllers/stock.h"
 #include "plan/losses.h"
-#include "controllers/rush.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 

@@ -78,25 +78,27 @@ SandboxController::SandboxController(const Context& context, HandedEnv& env, Rus
       queue_(context.executor, "agentsandbox sandbox",
              context.settings.workers_for(sandbox_kind(), kSandboxWorkers),
              std::bind_front(&SandboxController::reconcile, this)) {
-  listening_.push_back(sandboxes_.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
-    if (!after) return;
-    if (was_just_taken(before, after)) {
-      rush.add_after(queue_, after->key(), kMostAnswerTime);
-    } else {
-      queue_.add(after->key());
-    }
-  }));
+  listening_.push_back(
+      sandboxes_.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
+        if (!after) return;
+        if (was_just_taken(before, after)) {
+          rush.add_after(queue_, after->key(), kMostAnswerTime);
+        } else {
+          queue_.add(after->key());
+        }
+      }));
   Cache& claims = context.caches.of(claim_kind());
-  listening_.push_back(claims.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
-    if (!was_just_answered(before, after)) return;
-    const Key sandbox{std::string(after->ns()), after->status()["sandbox"]["name"].string()};
-    // A network policy may select the pod by a label that its claim gives it.
-    if (after->spec()["additionalPodMetadata"].fields().empty()) {
-      rush.add_after(queue_, sandbox, kAfterTheAnswer);
-    } else {
-      queue_.add_at(sandbox, context_.executor.now() + kAfterTheAnswer);
-    }
-  }));
+  listening_.push_back(
+      claims.listen([this, &rush](const ObjectPtr& before, const ObjectPtr& after) {
+        if (!was_just_answered(before, after)) return;
+        const Key sandbox{std::string(after->ns()), after->status()["sandbox"]["name"].string()};
+        // A network policy may select the pod by a label that its claim gives it.
+        if (after->spec()["additionalPodMetadata"].fields().empty()) {
+          rush.add_after(queue_, sandbox, kAfterTheAnswer);
+        } else {
+          queue_.add_at(sandbox, context_.executor.now() + kAfterTheAnswer);
+        }
+      }));
   for (Cache* children : {&pods_, &services_, &volume_claims_}) {
     listening_.push_back(
         children->listen(std::bind_front(&SandboxController::child_changed, this)));

@@ -6,8 +6,8 @@
 #include "controllers/agentsandbox/status.h"
 #include "controllers/checkpoint_collector.h"
 #include "controllers/keeper.h"
-#include "plan/lifecycle.h"
 #include "controllers/rush.h"
+#include "plan/lifecycle.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 

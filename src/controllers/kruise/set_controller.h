@@ -4,8 +4,8 @@
 
 #include "controllers/kruise/pledges.h"
 #include "controllers/kruise/stock.h"
-#include "plan/losses.h"
 #include "controllers/rush.h"
+#include "plan/losses.h"
 #include "store/index.h"
 #include "store/work_queue.h"
 

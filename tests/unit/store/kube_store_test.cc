@@ -121,7 +121,8 @@ TEST_F(KubeWrites, AClaimsStatusIsItsAnswerAndDoesNotYield) {
   options.burst = 4;
   const auto send = [](Task<Result<ObjectPtr>> write) -> Task<> { (void)co_await write; };
   TaskGroup writes;
-  for (int i = 0; i < 4; ++i) writes.spawn(send(store().update_status(kinds::pod(), map("pod", 1))));
+  for (int i = 0; i < 4; ++i)
+    writes.spawn(send(store().update_status(kinds::pod(), map("pod", 1))));
   writes.spawn(send(store().update_status(kinds::sandbox_claim(), map("claim", 1))));
   ASSERT_TRUE(eventually([&] { return received.size() >= 4; }));
   EXPECT_EQ(std::ranges::count(received, "claim", [](const Received& r) { return r.body.name(); }),
