@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """tools/tidy.py CACHE FILE...: runs clang-tidy on these C++ files. Called by tools/lint.
 
-Most of clang-tidy's time goes to system headers, so the sources of a folder are checked as one
+Much of clang-tidy's time goes to parsing headers, so the sources of a folder are checked as one
 unit. A clean unit is remembered in CACHE by its content, wherever the clone is.
 """
 
@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parent.parent
-TIDY = "clang-tidy-19"
+# The newer one leaves system headers out, which spares it most of the time.
+TIDY = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy-19"
 INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 FLAG = re.compile(r"-[DIW].|-std=|-isystem")
 

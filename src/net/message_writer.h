@@ -44,11 +44,15 @@ class MessageWriter {
   Task<Result<>> write(std::string_view piece);
   Task<Result<>> finish();
 
+  // Of a body with a length. What goes to the stream by another way must be noted.
+  [[nodiscard]] uint64_t bytes_due() const { return framing_.length; }
+  void note_written(uint64_t bytes) { framing_.length -= bytes; }
+
   [[nodiscard]] bool started() const { return started_; }
   [[nodiscard]] bool finished() const { return finished_; }
 
  private:
-  Task<> flush_next_turn();
+  Task<> flush_head();
   Task<Result<>> send(std::string_view before, std::string_view piece, std::string_view after);
 
   Executor& executor_;
@@ -61,6 +65,7 @@ class MessageWriter {
   bool sending_ = false;
   Signal stream_free_;
   TaskGroup flusher_;
+  Subscription flush_due_;
 };
 
 }  // namespace sandbar::net

@@ -22,6 +22,7 @@ void drop_hop_by_hop(Headers& headers) {
   std::vector<std::string> named;
   for (const auto& [name, value] : headers.fields()) {
     if (!equal_ignoring_case(name, "Connection")) continue;
+    if (value == "keep-alive") continue;  // The usual one, which is dropped anyway.
     for (const std::string_view item : split(value, ',')) {
       if (named.size() < kMaxNamed) named.emplace_back(trim(item));
     }
@@ -109,6 +110,7 @@ class Passage {
       CO_TRY_ASSIGN(const std::string_view piece, co_await call_.read());
       if (piece.empty()) co_return co_await exchange_.finish();
       CO_TRY(co_await exchange_.write(piece));
+      if (head.length > Buffer::kCapacity) CO_TRY(co_await call_.pour_into(exchange_));
     }
   }
 
@@ -132,7 +134,7 @@ Task<Result<>> Proxy::forward(Exchange& exchange, RequestHead request, Upstream 
                                         request.headers.lists("Connection", "upgrade"));
 
   ConnectionPool::Visit visit(pool_, std::move(upstream.peer), upstream.port);
-  StreamPtr stream = visit.take(repeatable ? Duration::max() : kSafelyFresh);
+  StreamPtr stream = repeatable ? visit.take_any() : visit.take(kSafelyFresh);
   while (true) {
     const bool reused = stream != nullptr;
     if (!reused) {

@@ -29,8 +29,9 @@ class ServerExchange final : public Exchange {
   Task<Result<>> start(int status, Headers headers, std::optional<uint64_t> length) override;
   Task<Result<>> write(std::string_view piece) override;
   Task<Result<>> finish() override;
+  Task<Result<bool>> write_from(AsyncFd& socket, uint64_t bytes) override;
   Task<Result<Stream*>> upgrade(int status, Headers headers) override;
-  Task<> disconnected() override { return socket_.hung_up(executor_); }
+  Task<> disconnected() override { return socket_.hung_up(); }
 
  private:
   Task<Result<>> read_request();
@@ -41,7 +42,6 @@ class ServerExchange final : public Exchange {
   Result<> begin_response(int status, Headers headers, std::optional<uint64_t> length);
   Task<Next> conclude();
 
-  Executor& executor_;
   FdStream& socket_;
   BufferedStream& stream_;
   WaitingRoom::Guest& guest_;

@@ -1,11 +1,13 @@
 // The launcher: a small single-threaded process that forks for each request of one server. It is
 // the parent of the containers that it starts, so it outlives that server until they have ended, to
-// keep their logs and their exit statuses.
+// keep their logs and their exit statuses. One that has its fill of containers leaves new requests
+// to another.
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,21 +16,24 @@
 #include <deque>
 #include <map>
 
-#include "base/log.h"
 #include "node/criu/workers.h"
 #include "node/kernel/cgroups.h"
+#include "node/kernel/mounts.h"
 #include "node/kernel/process.h"
 #include "node/kernel/seccomp.h"
 #include "node/launcher/container.h"
 #include "node/launcher/container_log.h"
 #include "node/launcher/home.h"
 #include "node/launcher/run_record.h"
+#include "node/launcher/sys_view.h"
 #include "node/launcher/wire.h"
-#include "node/node.h"
 #include "node/oci/shim.h"
 
 namespace sandbar::node {
 namespace {
+
+// A fork copies two descriptors for each of them, and each wait looks at them all.
+constexpr size_t kContainersPerLauncher = 256;
 
 Time wall_time() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
 
@@ -99,17 +104,20 @@ class Launcher {
   void unwatch(int fd) { ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 
   void take_request(bool hung_up) {
-    if (hung_up) {  // Requests that still wait are dropped: the next server decides afresh.
+    // Requests that still wait when the server has gone are dropped: the next decides afresh.
+    auto packet = hung_up ? wire::Packet() : wire::receive(wire::kControlFd);
+    if (packet && packet->bytes.empty()) {
       unwatch(wire::kControlFd);
       ::close(wire::kControlFd);
       ::close(wire::kWorkLockFd);
       serving_ = false;
       return;
     }
-    auto packet = wire::receive(wire::kControlFd);
     if (!packet || packet->fds.size() < 2) return;
     packet->fds.resize(3);
     if (auto begun = begin(*packet); !begun) wire::send_reply(packet->fds[0].get(), begun.error());
+    // What has been sent is still served. The server takes its next request to a new launcher.
+    if (containers_.size() >= kContainersPerLauncher) ::shutdown(wire::kControlFd, SHUT_RD);
   }
 
   Result<> begin(wire::Packet& packet) {
@@ -133,12 +141,21 @@ class Launcher {
     return fail(Code::kInternal, "the launcher got an unknown request");
   }
 
-  static Result<> begin_home(std::string_view body, int reply) {
+  Result<> prepare_sys_view(const HomeRequest& request) {
+    TRY_ASSIGN(const Fd host, open_file("/proc/self/ns/mnt", O_RDONLY));
+    Result<Fd> view = make_sys_view(Path(request.folder) / "home", request.cgroups);
+    if (!enter_mounts(host.get())) std::abort();  // No later request would find its files.
+    TRY_ASSIGN(sys_view_, std::move(view));
+    return {};
+  }
+
+  Result<> begin_home(std::string_view body, int reply) {
     TRY_ASSIGN(const auto request, wire::decode<HomeRequest>(body));
+    if (!sys_view_) TRY(prepare_sys_view(request));
     TRY_ASSIGN(const pid_t pid, fork_into(0, -1));
     if (pid != 0) return {};
-    close_all_but({wire::kRouterFd, wire::kWorkLockFd, reply});
-    const auto home = build_home(request, wire::kRouterFd);
+    close_all_but({wire::kRouterFd, wire::kWorkLockFd, sys_view_.get(), reply});
+    const auto home = build_home(request, wire::kRouterFd, sys_view_.get());
     if (home) wire::send_reply(reply, Outcome{}, home->get());
     if (!home) wire::send_reply(reply, home.error());
     ::_exit(0);
@@ -310,6 +327,7 @@ class Launcher {
 
   Fd epoll_;
   Fd signals_;
+  Fd sys_view_;
   std::string seccomp_;
   bool serving_ = true;
   std::map<pid_t, Container> containers_;
@@ -319,16 +337,14 @@ class Launcher {
 
 }  // namespace
 
-int launcher_main(int /*argc*/, char** /*argv*/) {
-  for (int fd = wire::kControlFd; fd <= wire::kLifeLockFd; ++fd) {
-    if (::fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) {
-      log::error("the launcher is started by `sandbar serve`, and not by hand");
-      return 2;
-    }
+}  // namespace sandbar::node
+
+int main() {
+  ::close(sandbar::node::wire::kProgramFd);
+  for (int fd = sandbar::node::wire::kControlFd; fd < sandbar::node::wire::kProgramFd; ++fd) {
+    ::fcntl(fd, F_SETFD, FD_CLOEXEC);
   }
   ::prctl(PR_SET_NAME, "pod-launcher");
   ::umask(0);
-  return Launcher().serve() ? 0 : 1;
+  return sandbar::node::Launcher().serve() ? 0 : 1;
 }
-
-}  // namespace sandbar::node
