@@ -1,4 +1,4 @@
-"""Draws docs/charts from the rows that the last runs of the benchmarks kept in build/bench."""
+"""Draws docs/charts from the rows that the last runs of the benchmarks kept in build/results."""
 
 import argparse
 import json

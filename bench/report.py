@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-RESULTS = Path(__file__).resolve().parents[1] / "build/bench"
+RESULTS = Path(__file__).resolve().parents[1] / "build/results"
 WARM_UP_ROUNDS = 3
 
 

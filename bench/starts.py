@@ -54,8 +54,8 @@ def single(server: Server, baselines: Baselines, rounds: int, pause: float) -> l
     back_to_back = {FLOOR: [run.first_output for run in baselines.kernel_floor(seconds=1)]}
     del ways[FLOOR]
     for name, way in (ways | {ALONE: lambda: alone(0)}).items():
-        # A pool that ran dry would hand out cold starts.
-        pool = rounds if name == POOLED else POOL
+        # A pool that ran dry would hand out cold starts, and one that is half empty is refilled.
+        pool = 2 * rounds if name == POOLED else POOL
         server.resize_pool(POOLED, pool)
         wait_for_rest(server, pool + 1)
         back_to_back[name] = [way() for _ in range(rounds)]
@@ -133,6 +133,7 @@ def burst(server: Server, baselines: Baselines, count: int, rounds: int) -> list
         Target(f"{count} at once, over the floor, p99", (ours.p99 or 0) / (floor.p99 or 1), 2, "x"),
     ]
     note = f"The load generator used {statistics.median(own_cpu):.0%} of a core."
+    note += " The baselines' sandboxes also end meanwhile, and Sandbar's only afterwards."
     return Row(f"{count} at once, no pool", "ms", ours, figures, targets, note).publish()
 
 

@@ -38,7 +38,8 @@ Task<Result<size_t>> Conduit::fill(AsyncFd& socket, uint64_t most) {
     if (count > 0) co_return held_ = count;
     if (count == 0)
       co_return fail(Code::kUnavailable, "the connection closed in the middle of a message");
-    if (errno != EAGAIN && errno != EINTR) co_return os_fail("read");
+    if (errno != EAGAIN) co_return os_fail("read");
+    socket.note_drained();  // At an urgent byte it stays readable, and gives nothing.
   }
 }
 

@@ -32,6 +32,13 @@ def test_a_pod_that_names_no_limit_has_them_all(server, create):
     assert int(output(sandbox, "df --output=size -B1 / | tail -1")) <= 10 << 30
 
 
+def test_each_pod_has_its_own_cpu_limit_whatever_its_home_was_made_with(server, create):
+    script = "cd /sys/fs/cgroup; cat cpu.max 2> /dev/null || cat cpu/cpu.cfs_quota_us"
+    templates = {cpu: template(server, resources=limits(cpu=f"{cpu}m")) for cpu in (700, 1500)}
+    for cpu in [700] * 10 + [1500] * 10:
+        assert output(create(templates[cpu]), script).split()[0] == str(cpu * 100)
+
+
 def test_memory(server, create, bystander):
     hog = "python3 -c 'b = bytes([1]) * (256 << 20)'"
     sandbox = create(template(server, resources=limits(memory="64Mi")))

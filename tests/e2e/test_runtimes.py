@@ -174,6 +174,11 @@ def test_gvisor_forks_a_sandbox_and_survives_a_checkpoint_that_fails(server, cre
         fork.kill()
 
 
+def test_gvisor_has_its_guard_against_forks_by_default(server, create):
+    sandbox = create(template(server, {"runtimeClassName": "gvisor"}))
+    assert output(sandbox, "ulimit -u") == "252"
+
+
 def test_only_gvisor_net_has_the_pods_address(server):
     script = "import socket; socket.socket().bind(('$(IP)', 0))"
     address = {"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}

@@ -61,6 +61,7 @@ SetController::SetController(const Context& context, Stock& stock, Rush& rush)
       return;
     }
     if (!after) reported_.erase(key);
+    if (!after) last_claims_.erase(key);
     forget_failures(key);
     queue_.add(key);
   }));
@@ -79,6 +80,7 @@ void SetController::member_changed(const ObjectPtr& before, const ObjectPtr& aft
     if (!sandbox || !is_pooled(*sandbox)) continue;
     const Key set{std::string(sandbox->ns()), sandbox->controller()["name"].string()};
     rush_.add_after(queue_, set, kAfterTheAnswer);
+    if (after && !is_pooled(*after) && sets_.find(set)) last_claims_[set] = context_.executor.now();
     if (sandbox != after || sandbox->deleting() || !sets_.find(set)) continue;
     const JsonView message = sandbox->status()["message"];
     if (message.present() || is_finished(*sandbox)) {
@@ -148,6 +150,14 @@ Task<Result<>> SetController::converge(ObjectPtr& set, const Json& blueprint,
     co_return Result<>();
   }
   if (actions.create == 0) co_return Result<>();
+  // While it is over half full, a refill would only slow the claims that keep coming.
+  if (const auto claimed = last_claims_.find(set->key());
+      claimed != last_claims_.end() &&
+      context_.executor.now() < claimed->second + kAfterTheAnswer &&
+      stock_.count(*set, revision, Age::kCurrent).ready * 2 > set->spec()["replicas"].integer()) {
+    queue_.add_at(set->key(), claimed->second + kAfterTheAnswer);
+    co_return Result<>();
+  }
   Object member = make_sandbox(*set, blueprint);
   member.set_controller(*set);
   std::vector<Task<Result<>>> creates;

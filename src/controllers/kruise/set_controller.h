@@ -52,6 +52,7 @@ class SetController {
   Index sets_by_template_;
   Index revisions_by_set_;  // By its uid.
   std::map<Key, Losses> losses_;
+  std::map<Key, Time> last_claims_;
   std::map<Key, Json> reported_;         // The status last written.
   std::map<Key, std::string> troubles_;  // Of the last member that failed, until one is ready.
   WorkQueue queue_;

@@ -69,7 +69,7 @@ std::vector<CgroupWrite> limit_writes(std::string_view controller, bool unified,
   }
   const int64_t shares = std::clamp<int64_t>(limits.cpu_request_millis * 1024 / 1000, 2, 262144);
   // v1 refuses a quota above that of a parent, which then is the tighter limit.
-  return {{"cpu.cfs_quota_us", std::to_string(quota), EINVAL},
+  return {{"cpu.cfs_quota_us", std::to_string(quota), EINVAL, "-1"},
           {"cpu.shares", std::to_string(shares)}};
 }
 

@@ -31,14 +31,14 @@ struct Limits {
   int64_t cpu_millis = 2000;
   int64_t cpu_request_millis = 1000;  // Its weight, when the processors are busy.
   int64_t processes = 1024;
-  bool operator==(const Limits&) const = default;
 };
 
 struct CgroupWrite {
   std::string file;
   std::string value;
   int harmless_error = 0;
-  auto fields() { return std::tie(file, value, harmless_error); }
+  std::string instead;  // If not empty, it is written after that error.
+  auto fields() { return std::tie(file, value, harmless_error, instead); }
 };
 
 struct Cgroup {

@@ -133,8 +133,10 @@ Result<> note_parents(const Path& ledger, const std::vector<Hierarchy>& parents)
 
 Result<> write_limits(const Cgroup& cgroup) {
   const auto apply = [&](const CgroupWrite& write) {
-    const auto written = write_control(Path(cgroup.folder) / write.file, write.value);
-    return written || written.error().os_error == write.harmless_error ? Result<>() : written;
+    const Path file = Path(cgroup.folder) / write.file;
+    Result<> written = write_control(file, write.value);
+    if (written || written.error().os_error != write.harmless_error) return written;
+    return write.instead.empty() ? Result<>() : write_control(file, write.instead);
   };
   // v1 keeps the limit of memory at or below that of memory and swap, so to raise both takes the
   // other order.

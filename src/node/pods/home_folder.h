@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/file.h"
-#include "node/kernel/cgroup_layout.h"
 
 // What the node keeps on disk. All of these block.
 namespace sandbar::node {
@@ -30,7 +29,7 @@ struct Home {
   std::string pod_uid;  // Empty for a spare.
   Fd mounts;            // See HomeRequest. Lost if no container ran while no server did.
   std::optional<size_t> cgroup_count;  // How many names its cgroups can have, if that is known.
-  std::optional<Limits> first_limits;  // Those of its first cgroup, until a container has it.
+  std::optional<int64_t> cpu_millis_ahead;  // The limit of its first cgroup, until that is used.
 
   [[nodiscard]] std::string name() const { return folder.filename(); }
   [[nodiscard]] std::string cgroup_name(size_t container) const;

@@ -24,8 +24,9 @@ constexpr size_t kChoreBacklog = 32;
 // About as long as a new sandbox takes over its first command.
 constexpr Duration kLull = 25ms;
 
-void leave_limits(std::vector<Cgroup>& cgroups) {
-  for (Cgroup& cgroup : cgroups) cgroup.writes.clear();
+// Of all limits, only this one is slow to write.
+bool is_cpu_quota(const CgroupWrite& write) {
+  return write.file == "cpu.max" || write.file == "cpu.cfs_quota_us";
 }
 
 }  // namespace
@@ -111,8 +112,10 @@ Result<> Homes::has_room() const {
 std::vector<Cgroup> Homes::cgroups_for(Home& home, size_t container, const Limits& limits) {
   auto cgroups = plan_cgroups(cgroups_, home.cgroup_name(container), limits);
   if (container != 0) return cgroups;
-  if (std::exchange(home.first_limits, std::nullopt) == limits) leave_limits(cgroups);
-  latest_limits_ = limits;
+  if (std::exchange(home.cpu_millis_ahead, std::nullopt) == limits.cpu_millis) {
+    for (Cgroup& cgroup : cgroups) std::erase_if(cgroup.writes, is_cpu_quota);
+  }
+  latest_cpu_millis_ = limits.cpu_millis;
   return cgroups;
 }
 
@@ -144,8 +147,13 @@ HomeRequest Homes::request_for(const Home& home, const Shape& shape, bool urgent
   // No one pod can then fill the host's disk, whatever its limit.
   const uint64_t room = std::max(free_bytes(), disk_reserve_ + kLeastDiskBytes) - disk_reserve_;
   const uint64_t disk_bytes = std::min(shape.disk_bytes, room);
-  auto cgroups = plan_cgroups(cgroups_, home.cgroup_name(0), home.first_limits.value_or(Limits()));
-  if (!home.first_limits) leave_limits(cgroups);
+  const Limits ahead{.cpu_millis = home.cpu_millis_ahead.value_or(0)};
+  auto cgroups = plan_cgroups(cgroups_, home.cgroup_name(0), ahead);
+  for (Cgroup& cgroup : cgroups) {
+    std::erase_if(cgroup.writes, [&](const CgroupWrite& write) {
+      return !home.cpu_millis_ahead || !is_cpu_quota(write);
+    });
+  }
   return {.folder = home.folder,
           .id_base = id_base_of(home, shape),
           .ip = shape.own_network ? ip_of(home, shape) : "",
@@ -160,7 +168,7 @@ Task<Result<Home>> Homes::make(Shape shape, bool urgent) {
   CO_TRY(has_room());
   CO_TRY_ASSIGN(Home home, make_folder());
   home.cgroup_count = 1;
-  home.first_limits = latest_limits_;
+  home.cpu_millis_ahead = latest_cpu_millis_;
   auto mounts = co_await launcher_.make_home(request_for(home, shape, urgent));
   // One that came as the disk filled has escaped guard_disks().
   if (const Result<> room = has_room(); !room) mounts = room.error();

@@ -32,7 +32,7 @@ class Homes {
   [[nodiscard]] const std::vector<Hierarchy>& cgroups() const { return cgroups_; }
 
   // For a container that is about to start. Setting a CPU limit visits every cgroup of the machine,
-  // so a home comes with the limits that were last asked for, and they are not written again.
+  // so a home comes with the one that was last asked for, which is not written again.
   std::vector<Cgroup> cgroups_for(Home& home, size_t container, const Limits& limits);
 
   // Waits until few enough pods are starting. The turn lasts as long as the subscription.
@@ -64,7 +64,7 @@ class Homes {
   NodeDir dir_;
   std::vector<Hierarchy> cgroups_;
   uint64_t disk_reserve_;
-  Limits latest_limits_;
+  int64_t latest_cpu_millis_ = Limits().cpu_millis;
   std::deque<Home> spares_;
   size_t spares_coming_ = 0;
   std::deque<Chore> chores_;

@@ -43,6 +43,21 @@ TEST_F(PoolTest, FillsScalesAndSparesWhatIsClaimed) {
   EXPECT_EQ(sandboxes(true).size(), 1U);
 }
 
+TEST_F(PoolTest, ARefillYieldsToAStreamOfClaimsUntilThePoolIsHalfEmpty) {
+  create_pool(20);
+  const auto members_after_claims = [this](int count) {
+    for (int i = 0; i < count; ++i) {
+      EXPECT_TRUE(succeeds(claim_with(*replica)));
+      executor.run_for(10ms);
+    }
+    return sandboxes(false).size();
+  };
+  EXPECT_EQ(members_after_claims(9), 11U);
+  EXPECT_GT(members_after_claims(4), 10U);
+  executor.run_for(1s);
+  EXPECT_EQ(sandboxes(false).size(), 20U);
+}
+
 TEST_F(PoolTest, AWarmClaimIsOneWriteAndKeepsItsSecretsOutOfIt) {
   create_pool(2);
   const uint64_t before = writes();

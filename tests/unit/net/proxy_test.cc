@@ -163,6 +163,17 @@ TEST_F(ProxyTest, ALargeBodyThatBreaksOffEndsTheClientsConnection) {
   EXPECT_EQ(pool->idle_count(), 0);
 }
 
+TEST_F(ProxyTest, AnUrgentByteDoesNotMakeAConduitSpin) {
+  const StreamPtr sender = dial(origin.address);
+  const StreamPtr receiver = accept(origin);
+  ASSERT_EQ(::send(sender->bare_socket()->get(), "!", 1, MSG_OOB), 1);
+  send(*sender, "more");
+  const auto conduit = Conduit::open();
+  AsyncFd& socket = *receiver->bare_socket();
+  const auto filled = finish(with_timeout(loop, 50ms, "fill", conduit->fill(socket, 100)));
+  EXPECT_TRUE(filled || socket.is_drained());
+}
+
 TEST_F(ProxyTest, PassesBackAnAnswerThatComesBeforeTheBodyIsSent) {
   const StreamPtr upstream = begin(*client, "PUT / HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n");
   send(*upstream, "HTTP/1.1 507 Full\r\nContent-Length: 4\r\n\r\nfull");
