@@ -30,10 +30,11 @@ def draw_row(axes: Any, row: Any) -> None:
         p50, p99 = figure["p50"], figure["p99"] or figure["p50"]
         axes.barh(name, p50, color=THEIRS if place else OURS, height=0.7)
         axes.plot([p50, p99], [place, place], color="black", linewidth=0.8)
-        axes.text(max(p50, p99) + reach * 0.02, place, label(p50), va="center")
+        text = label(p50) if figure["p99"] is None else f"{label(p50)} / {label(p99)}"
+        axes.text(max(p50, p99) + reach * 0.02, place, text, va="center")
     title = textwrap.fill(f"{row['work']} ({row['unit']})", 48)
     axes.set_title(title, loc="left", fontsize=9, fontweight="bold")
-    axes.set(xlim=(0, reach * 1.2), ylim=(max(len(figures), 3) - 0.5, -0.5), xticks=[])
+    axes.set(xlim=(0, reach * 1.45), ylim=(max(len(figures), 3) - 0.5, -0.5), xticks=[])
     axes.tick_params(length=0)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
 
@@ -43,7 +44,7 @@ def draw(rows: list[Any], path: Path) -> None:
     chart = Figure(figsize=(5.2 * COLUMNS, 1.15 * lines + 0.3), layout="constrained")
     for number, row in enumerate(rows, 1):
         draw_row(chart.add_subplot(lines, COLUMNS, number), row)
-    chart.supxlabel("Bars and numbers are p50. Lines reach to p99.", fontsize=9)
+    chart.supxlabel("Bars are p50, and lines reach to p99.", fontsize=9)
     chart.savefig(path, metadata={"Date": None, "Creator": None})
 
 
