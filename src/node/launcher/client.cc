@@ -42,6 +42,9 @@ class ReplyReader {
 
 }  // namespace
 
+// For the programs that link this folder and start no launcher, the launcher among them.
+[[gnu::weak]] std::string_view launcher_program() { return {}; }
+
 Result<Fd> lock_out_launchers(const Path& node_dir) {
   return lock_file(node_dir / "work.lock", O_RDONLY | O_CREAT, LOCK_EX, 60s);
 }
