@@ -14,7 +14,7 @@ from audit_log import AuditLog
 from batch_objects import POOL, PREFIX, batch, pool, wait_for, wait_for_delivery
 from kube_api import KubeApi
 from kube_watch import watch
-from report import WARM_UP_ROUNDS, Target
+from report import SAME_COST, WARM_UP_ROUNDS, Target, cpu_seconds
 from sandbar_client import BIN, PATIENCE
 
 # The controller keeps to the first, so that bare writes in the second set nothing off.
@@ -138,23 +138,19 @@ def deliveries(api: KubeApi, size: int, rounds: int) -> list[Target]:
 def event_cost(api: KubeApi, pid: int, size: int, count: int) -> float:
     """The controller's CPU seconds for one pod's change of readiness, with half the pool in use."""
 
-    def cpu_seconds() -> float:
-        threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
     name = f"half-of{size}"
     create(api, batch(name, size // 2), SERVED)
     wait_for_pool(api, "allocated", size // 2)
     pods = sorted(p["metadata"]["name"] for p in api.list("pods", f"{PREFIX}/pool-name", SERVED))
     time.sleep(4)
-    before, start = cpu_seconds(), time.monotonic()
+    before, start = cpu_seconds(pid), time.monotonic()
     # Each pod in turn becomes unready, and then ready again.
     events = count // 2 * 2
     for number in range(events):
         time.sleep(max(0.0, start + number * EVENT_SECONDS - time.monotonic()))
         report(api, pods[number // 2 % size], number % 2 == 1)
     time.sleep(4)
-    cost = (cpu_seconds() - before) / events
+    cost = (cpu_seconds(pid) - before) / events
     print(f"An event in a pool of {size}: {cost * 1e6:.0f} microseconds of the controller's CPU")
     api.delete("bsbx", name, SERVED)
     wait_for_pool(api, "available", size)
@@ -174,4 +170,4 @@ def measure(sizes: list[int], rounds: int, pools: list[int], events: int) -> lis
                 costs[size] = event_cost(api, pid, size, events)
     small, large = pools
     ratio = costs[large] / costs[small]
-    return [*targets, Target(f"An event in a pool of {large}, over {small}", ratio, 1.25, "x")]
+    return [*targets, Target(f"An event in a pool of {large}, over {small}", ratio, SAME_COST, "x")]

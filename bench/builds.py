@@ -9,7 +9,7 @@ from pathlib import Path
 
 from e2b import Template, wait_for_port
 
-from report import Target, positive
+from report import Target, positive, verdict
 from sandbar_client import API_KEY, serving
 
 
@@ -44,8 +44,7 @@ def main() -> int:
         f"unchanged {median:.3f} s in the median, {uncached / median:.0f} times as fast"
     )
     target = Target("The slowest rebuild with nothing changed", max(rebuilds), 1, "s")
-    print(target)
-    return 0 if target.met else 1
+    return verdict([target])
 
 
 if __name__ == "__main__":

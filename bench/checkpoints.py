@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from report import Target, positive
+from report import Target, positive, verdict
 from sandbar_client import BIN, POOLED, UNPOOLED, Client, Sandbox, serving
 from stopwatch import Stopwatch
 
@@ -149,8 +149,8 @@ def main() -> int:
         if options.only in (None, "memory"):
             targets += memory(client, samples, rounds, options.mebibytes, criu)
     print(f"{'':<42}{'p50 ms':>8}")
-    print(*(f"{name:<42}{samples[name]:>8.2f}" for name in samples.taken), "", *targets, sep="\n")
-    return 0 if all(target.met for target in targets) else 1
+    print(*(f"{name:<42}{samples[name]:>8.2f}" for name in samples.taken), sep="\n")
+    return verdict(targets)
 
 
 if __name__ == "__main__":

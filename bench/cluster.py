@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import random
 import statistics
 import subprocess
 import sys
@@ -16,9 +15,10 @@ from urllib.parse import urlsplit
 
 from audit_log import AuditLog
 from kube_api import KubeApi
-from report import WARM_UP_ROUNDS, Target, mebibytes, percentile, positive, verdict
+from report import Target, mebibytes, percentile, positive, verdict
 from role_pods import ROLES, process_of, ready_pods
 from sandbar_client import PATIENCE, Client
+from turns import by_turns
 
 TOOL = Path(__file__).resolve().parents[1] / "tools/test-cluster"
 POOL = "bench"
@@ -107,16 +107,13 @@ def create_times(api: KubeApi, env: dict[str, str], rounds: int) -> list[Target]
         client.kill(sandbox)
         return elapsed
 
+    def rest() -> None:
+        wait_for_spares(api, 2)
+        wait_for_quiet(0.5)
+
     ways = {"Bare conditional update": update, "Warm E2B create": create}
-    samples: dict[str, list[float]] = {name: [] for name in ways}
-    order = random.Random(1)
-    for number in range(-WARM_UP_ROUNDS, rounds):
-        for name in order.sample(list(ways), len(ways)):
-            wait_for_spares(api, 2)
-            wait_for_quiet(0.5)
-            milliseconds = ways[name]() * 1000
-            if number >= 0:
-                samples[name].append(milliseconds)
+    seconds = by_turns(ways, rounds, rest)
+    samples = {name: [one * 1000 for one in taken] for name, taken in seconds.items()}
 
     print(f"{f'To the reply, {rounds} samples':<42}{'p50 ms':>8}{'p99 ms':>10}")
     for name, taken in samples.items():

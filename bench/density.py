@@ -9,7 +9,7 @@ from pathlib import Path
 
 from baselines import Baselines
 from processes import agents, helpers_of
-from report import Figure, Row, Target, cpu_seconds, mebibytes
+from report import SAME_COST, Figure, Row, Target, cpu_seconds, mebibytes
 from sandbar_client import POOL, UNPOOLED, Client, Sandbox, Server
 from starts import FLOOR, in_ms, wait_for_rest
 from turns import by_turns, together
@@ -19,8 +19,6 @@ IDLE_SECONDS = 10
 FILLERS = 4
 RESTARTS = 3
 CREATE = "Create to first output"
-# "The same" allows for noise.
-SAME = 1.25
 
 
 def available_memory() -> float:
@@ -135,7 +133,7 @@ def measure(
     ]
     for name in (name for name in large if name != FLOOR):
         same = Target(
-            f"{name} among {count}, over {few}", large[name].p50 / small[name].p50, SAME, "x"
+            f"{name} among {count}, over {few}", large[name].p50 / small[name].p50, SAME_COST, "x"
         )
         if name == CREATE:
             rows[-1].targets.append(same)

@@ -5,16 +5,17 @@ out already. Run it as `tools/isolated python3 bench/egress.py`.
 """
 
 import argparse
-import random
 import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from report import WARM_UP_ROUNDS, Target, percentile, positive, verdict
+from report import Target, percentile, positive, verdict
 from sandbar_client import POOL, POOLED, Client, serving
+from turns import by_turns
 
 FLOOR = "No rules"
 ALLOWED = [f"203.0.113.{2 * n}" for n in range(25)] + [f"*.site{n}.test" for n in range(25)]
@@ -26,17 +27,15 @@ WAYS: dict[str, dict[str, Any]] = {
 
 
 def create_times(client: Client, rounds: int, pause: float) -> dict[str, list[float]]:
-    samples: dict[str, list[float]] = {name: [] for name in WAYS}
-    order = random.Random(1)
-    for number in range(-WARM_UP_ROUNDS, rounds):
-        for name in order.sample(list(WAYS), len(WAYS)):
-            time.sleep(pause)
-            start = time.perf_counter()
-            sandbox = client.create(POOLED, **WAYS[name])
-            if number >= 0:
-                samples[name].append((time.perf_counter() - start) * 1000)
-            client.kill(sandbox)
-    return samples
+    def create(fields: dict[str, Any]) -> float:
+        start = time.perf_counter()
+        sandbox = client.create(POOLED, **fields)
+        milliseconds = (time.perf_counter() - start) * 1000
+        client.kill(sandbox)
+        return milliseconds
+
+    ways = {name: partial(create, fields) for name, fields in WAYS.items()}
+    return by_turns(ways, rounds, partial(time.sleep, pause))
 
 
 def main() -> int:

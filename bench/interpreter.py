@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from report import Target, positive
+from report import Target, positive, verdict
 from sandbar_client import PATIENCE, Client, Server, serving
 
 TEMPLATE = "code-interpreter-v1"
@@ -65,8 +65,7 @@ def main() -> int:
     floor, taken = (1000 * statistics.median(samples) for samples in (bare, pooled))
     print(f"Median of {options.samples}: {floor:.1f} ms bare, {taken:.1f} ms from create")
     target = Target("First result, over a bare warm kernel", max(0, taken - floor), 50, "ms")
-    print(target)
-    return 0 if target.met else 1
+    return verdict([target])
 
 
 if __name__ == "__main__":

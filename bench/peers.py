@@ -15,10 +15,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from peer_file import APIS, SANDBAR, Contender, read_peers
-from report import Figure, Row, Target, positive, verdict
+from report import SAME_COST, Figure, Row, Target, positive, verdict
 
 BENCH = Path(__file__).resolve().parent
-NOISE = 1.25  # What "the same cost" allows for.
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,7 @@ def scale_rows(match: Match) -> Iterator[Row]:
     }
     for what, (at_small, at_large) in costs.items():
         name = f"{api}: {what} among {large}, over {small}"
-        target = Target(name, at_large.p50 / at_small.p50, NOISE, "x")
+        target = Target(name, at_large.p50 / at_small.p50, SAME_COST, "x")
         yield Row(
             f"{work}: {what}", "ms", at_large, {f"Among {small}": at_small}, [target], match.node
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 
 RESULTS = Path(__file__).resolve().parents[1] / "build/results"
 WARM_UP_ROUNDS = 3
+SAME_COST = 1.25  # As a ratio: it allows for noise.
 
 
 def percentile(samples: Sequence[float], share: float) -> float:

@@ -3,7 +3,7 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def by_turns(
-    ways: dict[str, Callable[[], T]],
+    ways: Mapping[str, Callable[[], T]],
     rounds: int,
     rest: Callable[[], object],
     warm_up: int = WARM_UP_ROUNDS,

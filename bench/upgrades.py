@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from report import Target, positive
+from report import Target, positive, verdict
 from sandbar_client import Client, Sandbox, Server, serving
 
 TEMPLATE = "upgraded"
@@ -73,8 +73,7 @@ def main() -> int:
     floor, taken = sorted(bare)[2], sorted(upgraded)[2]
     print(f"{len(sandboxes)} sandboxes, median of 5: {floor:.2f} s by hand, {taken:.2f} s upgraded")
     target = Target("An upgrade, over its hooks and restarts", taken / floor, 1.2, "x")
-    print(target)
-    return 0 if target.met else 1
+    return verdict([target])
 
 
 if __name__ == "__main__":

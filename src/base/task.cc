@@ -98,6 +98,7 @@ TaskGroup::Root TaskGroup::run(Task<> task) {
 void TaskGroup::spawn(Task<> task) { run(std::move(task)); }
 
 void TaskGroup::cancel() {
+  // The latest first, so that a simulated crash can be replayed.
   while (latest_ != nullptr) latest_->coroutine.destroy();
 }
 
